@@ -1,0 +1,1 @@
+"""The JIT wrapper, records that compiled code can hold, and scalar and small-matrix mathematics."""

@@ -1,0 +1,161 @@
+"""Records: Python objects whose fields and methods compiled code can use.
+
+A record is declared like a dataclass. A kernel receives it as one pointer, and may read any field and
+assign to the scalar ones. A method is called through an address stored in the record, so a sampler that
+is compiled once against a base class runs every subclass. That is why a new model needs no compiler.
+
+A field is an `int`, `float` or `bool`, an array annotated as in `arrays`, another record, or a
+`list` of records. A name that starts with an underscore is an attribute for Python's use alone.
+With `NUMBA_DISABLE_JIT=1` a record is an ordinary object.
+
+Examples
+--------
+>>> class Counter(Record):
+...     total: float = 0.0
+...     @kernel
+...     def add(self, amount: float) -> None:
+...         self.total += amount
+>>> counter = Counter()
+>>> counter.add(2.0)
+>>> float(counter.total)
+2.0
+"""
+
+import functools
+import typing
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, dataclass_transform
+
+import numba
+import numpy as np
+from numba.core import types
+from numba.core.dispatcher import Dispatcher
+
+from mcmckit.numerics.jit import JIT_ENABLED, Function, kernel
+from mcmckit.numerics.record_type import RecordType, declare_method
+
+__all__ = ["Record", "kernel", "virtual"]
+
+SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
+
+
+class Slot(NamedTuple):
+    """Where a field or a method's address lies in a record, in 8-byte words, and its Numba type."""
+
+    offset: int
+    type: Any
+
+
+def virtual(method: Function) -> Function:
+    """Declare a method that each subclass supplies as a `@kernel` with the same annotations."""
+    method.is_virtual = True  # type: ignore[attr-defined]
+    return method
+
+
+def _numba_type(annotation: Any) -> Any:
+    if annotation in SCALARS:
+        return SCALARS[annotation]
+    if annotation is np.random.Generator:
+        return numba.typeof(np.random.default_rng(0))
+    if typing.get_origin(annotation) is typing.Annotated:
+        dtype, rank = annotation.__metadata__
+        return types.Array(numba.from_dtype(np.dtype(dtype)), rank, "C")
+    if typing.get_origin(annotation) is list:
+        return types.Array(typing.get_args(annotation)[0]._numba_type_, 1, "C")
+    return annotation._numba_type_
+
+
+def _signature(method: Callable[..., Any]) -> Any:
+    hints = typing.get_type_hints(getattr(method, "py_func", method), include_extras=True)
+    return _numba_type(hints.pop("return"))(*map(_numba_type, hints.values()))
+
+
+@functools.cache
+def _method_address(cls: Any, name: str) -> int:
+    owner = next(base for base in cls.__mro__ if name in vars(base))
+    method, signature = vars(owner)[name], cls._methods[name].type
+    if not isinstance(method, Dispatcher):
+        raise TypeError(f"{cls.__name__} must define {name}() as a @kernel.")
+    arguments = (owner._numba_type_, *signature.args)
+    method.compile(signature.return_type(*arguments))
+    result = method.overloads[arguments]
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+
+
+@dataclass_transform(kw_only_default=True)
+class Record:
+    """The base of all records. Fields are given by keyword."""
+
+    _fields: ClassVar[dict[str, Slot]] = {}
+    _methods: ClassVar[dict[str, Slot]] = {}
+    _defaults: ClassVar[dict[str, Any]] = {}
+    _length: ClassVar[int] = 0
+    _numba_type_: ClassVar[Any]
+
+    def __init_subclass__(cls) -> None:
+        # A subclass's layout extends its parent's, so a pointer to it is also a pointer to the parent.
+        cls._fields, cls._methods, cls._defaults = dict(cls._fields), dict(cls._methods), dict(cls._defaults)
+        for name, annotation in typing.get_type_hints(cls, include_extras=True).items():
+            if name not in cls._fields and name[0] != "_" and typing.get_origin(annotation) is not ClassVar:
+                kind = _numba_type(annotation)
+                cls._fields[name] = Slot(cls._length, kind)
+                cls._length += 1 + (kind.ndim if isinstance(kind, types.Array) else 0)
+        for name, member in list(vars(cls).items()):
+            if name in cls._fields:
+                cls._defaults[name] = member
+                delattr(cls, name)
+            elif name not in cls._methods and (isinstance(member, Dispatcher) or hasattr(member, "is_virtual")):
+                cls._methods[name] = Slot(cls._length, _signature(member))
+                cls._length += 1
+                declare_method(name)
+        cls._numba_type_ = RecordType(cls)
+
+    def __init__(self, **fields: Any) -> None:
+        fields = self._defaults | fields
+        if wrong := {name for name in fields if name[0] != "_"} ^ self._fields.keys():
+            raise TypeError(f"{type(self).__name__} has missing or unknown fields: {sorted(wrong)}.")
+        words = np.zeros(self._length, np.int64)
+        vars(self).update(_words=words, _floats=words.view(np.float64), _address=words.ctypes.data)
+        for name, value in fields.items():
+            setattr(self, name, value)
+        if JIT_ENABLED:
+            cls: Any = type(self)
+            for name, slot in self._methods.items():
+                words[slot.offset] = _method_address(cls, name)
+
+    if not typing.TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            offset, kind = self._fields.get(name, (0, None))
+            if isinstance(kind, types.Number | types.Boolean):
+                (self._floats if kind is types.float64 else self._words)[offset] = value
+                return
+            if isinstance(kind, RecordType):
+                self._words[offset] = self._address_of(value, kind)
+            elif kind is not None:
+                if isinstance(kind.dtype, RecordType):
+                    array = np.array([self._address_of(item, kind.dtype) for item in value], np.int64)
+                    vars(self)[f"_{name}_addresses"] = array
+                else:
+                    array = value = np.ascontiguousarray(value, kind.dtype.name)
+                if array.ndim != kind.ndim:
+                    raise TypeError(f"{type(self).__name__}.{name} needs {kind.ndim} axes, not {array.ndim}.")
+                self._words[offset : offset + 1 + kind.ndim] = (array.ctypes.data, *array.shape)
+            vars(self)[name] = value
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in self._fields:
+                raise AttributeError(f"{type(self).__name__} has no field {name!r}.")
+            offset, kind = self._fields[name]
+            if kind is types.float64:
+                return self._floats[offset]
+            return (bool if kind is types.boolean else int)(self._words[offset])
+
+    @staticmethod
+    def _address_of(record: Any, kind: RecordType) -> int:
+        if not isinstance(record, kind.cls):
+            raise TypeError(f"Expected a {kind.cls.__name__}, not a {type(record).__name__}.")
+        return record._address
+
+    def __reduce__(self) -> Any:
+        raise TypeError("A record holds addresses, so it can't be copied or pickled: build another.")
