@@ -1,0 +1,1 @@
+"""Convergence diagnostics, intervals and information criteria, on plain arrays."""

@@ -1,0 +1,1 @@
+"""What models and samplers promise one another."""

@@ -1,0 +1,126 @@
+"""Steps, and the chain that repeats one."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mcmckit.numerics.arrays import Matrix, Vector
+from mcmckit.numerics.jit import kernel
+from mcmckit.numerics.linalg import copy
+from mcmckit.numerics.record import Record, virtual
+
+
+class Step(Record):
+    """A compiled Markov transition that changes some state in place, and leaves the posterior invariant."""
+
+    @virtual
+    def step(self, rng: np.random.Generator) -> None:
+        """Make one transition."""
+
+    @virtual
+    def report(self, stats: Vector) -> None:
+        """Write the statistics of the last transition, in the order of `stat_types`."""
+
+    @property
+    def stat_types(self) -> dict[str, type]:
+        """The name and type of each statistic."""
+        return {}
+
+    def adapt(self, rng: np.random.Generator) -> None:
+        """Learn from the warm-up window that has just ended."""
+
+    def end_warmup(self) -> None:
+        """Stop adapting."""
+
+    def halt(self) -> None:
+        """Ask a long transition, running on another thread, to give up. Its result will not be used."""
+
+
+class QuietStep(Step):
+    """A step with no statistics."""
+
+    @kernel
+    def report(self, stats: Vector) -> None:
+        pass
+
+
+class Move(Step):
+    """A step on a `Target`. Whoever changes the position or the target between steps sets `stale`."""
+
+    position: Vector
+    stale: bool = True
+
+
+class _Repeater(Record):
+    transition: Step
+    state: Vector
+
+
+@kernel
+def _repeat(repeater: _Repeater, rng: np.random.Generator, thin: int, states: Matrix, stats: Matrix) -> None:
+    for row in range(len(states)):
+        for _ in range(thin):
+            repeater.transition.step(rng)
+        copy(repeater.state, states[row])
+        repeater.transition.report(stats[row])
+
+
+def window_ends(warmup: int) -> list[int]:
+    """The iterations at which steps adapt. Windows grow, and the last 15% of warm-up tunes only step sizes."""
+    ends, end = [], 0.85 * warmup
+    while end >= 10:
+        ends.append(int(end))
+        end /= 1.7
+    return ends[::-1]
+
+
+class Chain:
+    """One chain, advanced in batches. `state` is the vector that the view decodes."""
+
+    def __init__(self, step: Step, state: Vector, rng: np.random.Generator, warmup: int) -> None:
+        self.step, self.state, self.rng, self.warmup = step, state, rng, warmup
+        self.stat_types = step.stat_types
+        self._repeater = _Repeater(transition=step, state=state)
+        self._done, self._window_ends = 0, window_ends(warmup)
+        # An empty batch compiles the loop here, where an interrupt can reach it.
+        self.draw(np.empty((0, state.size)), np.empty((0, len(self.stat_types))), 1)
+        if warmup == 0:
+            step.end_warmup()
+
+    def warm_up(self, iterations: int) -> None:
+        """Make some of the warm-up's transitions."""
+        stop, stats = self._done + iterations, np.empty((1, len(self.stat_types)))
+        for end in [*(end for end in self._window_ends if self._done < end < stop), stop]:
+            self.draw(np.empty((1, self.state.size)), stats, end - self._done)
+            self._done = end
+            if end in self._window_ends:
+                self.step.adapt(self.rng)
+        if stop == self.warmup:
+            self.step.end_warmup()
+
+    def draw(self, states: Matrix, stats: Matrix, thin: int) -> None:
+        """Fill each row with the state and the statistics after `thin` more transitions."""
+        _repeat(self._repeater, self.rng, thin, states, stats)
+
+    def halt(self) -> None:
+        """Ask the batch that is running to end soon."""
+        self.step.halt()
+
+
+class PythonChain(Chain):
+    """A chain whose transition is a Python function from state to state."""
+
+    def __init__(self, transition: Callable[[Vector], Vector], state: Vector) -> None:
+        self.transition, self.state, self.stat_types = transition, state, {}
+
+    def warm_up(self, iterations: int) -> None:
+        for _ in range(iterations):
+            self.state = self.transition(self.state)
+
+    def draw(self, states: Matrix, stats: Matrix, thin: int) -> None:
+        for row in states:
+            self.warm_up(thin)
+            row[:] = self.state
+
+    def halt(self) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""The result of sampling: its summaries, its health, and its file."""

@@ -1,0 +1,60 @@
+"""Reasons not to trust a posterior, in plain words."""
+
+import warnings
+
+import numpy as np
+
+from mcmckit.diagnostics.columns import SamplingWarning
+from mcmckit.diagnostics.convergence import FEWEST_DRAWS
+from mcmckit.numerics.arrays import Array
+from mcmckit.posterior.posterior import Posterior
+
+LARGEST_RHAT = 1.01
+LEAST_ESS = 400
+
+
+def _flagged(posterior: Posterior, statistic: str) -> int:
+    """How many draws a statistic is true for, in any of the steps that report it."""
+    found = [values for name, values in posterior.stats.items() if name.startswith(statistic)]
+    return int(np.any(found, axis=0).sum()) if found else 0
+
+
+def _worst(labels: list[str], values: Array, bad: Array, index: int, style: str) -> str:
+    others = f" (and {bad.sum() - 1} more)" if bad.sum() > 1 else ""
+    return f"{values[index]:{style}} for {labels[index]}{others}"
+
+
+def problems(posterior: Posterior) -> list[str]:
+    """What the sampler's statistics, R-hat and ESS have against a fit."""
+    found = ["Sampling was interrupted, so these are only the first draws."] if posterior.partial else []
+    chains, length = posterior[next(iter(posterior))].shape[:2]
+    if count := _flagged(posterior, "diverging"):
+        found.append(
+            f"{count} of {chains * length} draws diverged, so part of the posterior may have been missed. "
+            "Try mk.NUTS(target_accept=0.95), tighter priors, or a non-centred form."
+        )
+    if (count := _flagged(posterior, "reached_max_treedepth")) > 0.05 * chains * length:
+        found.append(f"{count} of {chains * length} trajectories were cut short. Try mk.NUTS(max_depth=12).")
+    if length < FEWEST_DRAWS:
+        return [*found, f"Chains of {length} draws are too short to check. Use more draws."]
+
+    with warnings.catch_warnings(action="ignore", category=SamplingWarning):
+        table = np.vstack([posterior.convergence(name) for name in posterior.names])
+    labels = [label for name in posterior.names for label in posterior.labels(name)]
+    size, rhat = table[:, :2].min(axis=1), table[:, 2]
+    if (bad := np.isnan(rhat)).any():
+        found.append(f"Some draws are NaN or infinite, for {labels[bad.argmax()]}. Check how it is defined.")
+    # Chains that all began at one point and never left it look like a constant.
+    if "acceptance_rate" in posterior.stats and (posterior.stats["acceptance_rate"].mean(axis=1) < 0.01).any():
+        found.append("A chain has hardly moved: nearly all its proposals were rejected. Check the model and `init`.")
+    if (bad := rhat > LARGEST_RHAT).any():
+        found.append(
+            f"The chains disagree: R-hat is {_worst(labels, rhat, bad, int(np.nanargmax(rhat)), '.3f')}, and should be "
+            f"at most {LARGEST_RHAT}. Don't trust the result; run longer, or look for a second mode."
+        )
+    if (bad := size < LEAST_ESS).any():
+        found.append(
+            f"The effective sample size (ESS) is only {_worst(labels, size, bad, int(np.nanargmin(size)), '.0f')}, and "
+            f"should be {LEAST_ESS} or more. Means and intervals are rough; use more draws."
+        )
+    return found

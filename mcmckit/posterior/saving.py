@@ -1,0 +1,110 @@
+"""What goes into a saved fit, and the fit that comes back out. `docs/files.md` describes the format."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from mcmckit import storage
+from mcmckit.diagnostics.pointwise import Pointwise
+from mcmckit.interface.model import Description, Model, Values, batch_length
+from mcmckit.numerics.arrays import Array, Shape
+from mcmckit.posterior.posterior import Posterior
+
+REPLICATES = 100
+"""How many predictive draws a fit keeps of a model that can't be saved."""
+
+
+def _plain(arrays: Values, *leading: str) -> dict[str, storage.Variable]:
+    return {name: storage.unlabelled(name, values, *leading) for name, values in arrays.items()}
+
+
+def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
+    model = posterior.model
+    draws = _plain(posterior.draws, "chain", "draw")
+    for name in draws.keys() & model.axes.keys():
+        draws[name] = storage.Variable(posterior[name], {"chain": None, "draw": None, **model.axes[name]})
+    groups = {"posterior": draws, "sample_stats": _plain(posterior.stats, "chain", "draw")}
+    groups["observed_data"] = _plain(model.observed)
+    header: dict[str, Any] = {"info": posterior.info, "quantities": list(posterior.draws)}
+
+    # A user's subclass of a built-in model may differ from it in ways that no description records.
+    description = model.describe() if type(model).__module__.startswith("mcmckit.") else None
+    if description is not None:
+        header["model"] = {"kind": type(model).__name__, "settings": description.settings}
+        groups["constant_data"] = _plain(description.arrays)
+    else:
+        header["outline"] = {
+            "parameters": model.parameters,
+            "priors": {name: str(prior) for name, prior in model.priors.items()},
+            "axes": {name: dict(axes) for name, axes in model.axes.items()},
+            "hidden": sorted(model.hidden),
+        }
+        # A model need not have a pointwise likelihood or a simulator; the file keeps whatever it has.
+        with contextlib.suppress(ValueError):
+            groups["criteria"] = _plain(posterior.pointwise._asdict() | {"log_jacobian": model.log_jacobian})
+            groups["original_data"] = _plain(model.original_data)
+        with contextlib.suppress(ValueError):
+            replicates = {name: data[None] for name, data in posterior.predictive(REPLICATES).items()}
+            groups["posterior_predictive"] = _plain(replicates, "chain", "draw")
+    storage.write(path, groups, header)
+
+
+class Outline(Model):
+    """What a file remembers of a user's own model: names, data and some predictive draws, but no code."""
+
+    def __init__(self, outline: dict[str, Any], groups: dict[str, dict[str, Array]]) -> None:
+        self._outline, self._groups = outline, groups
+        self.axes, self.hidden = outline["axes"], frozenset(outline["hidden"])
+
+    def _lacks(self, what: str) -> ValueError:
+        return ValueError(f"A saved fit does not hold the code of a user's own model, and this needs its {what}.")
+
+    @property
+    def parameters(self) -> dict[str, Shape]:
+        return {name: tuple(shape) for name, shape in self._outline["parameters"].items()}
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        return self._outline["priors"]
+
+    @property
+    def observed(self) -> dict[str, Array]:
+        return self._groups.get("observed_data", {})
+
+    @property
+    def original_data(self) -> dict[str, Array]:
+        return self._groups.get("original_data", self.observed)
+
+    @property
+    def count(self) -> int:
+        return self.log_jacobian.shape[-1]
+
+    @property
+    def log_jacobian(self) -> Array:
+        return self._groups.get("criteria", {}).get("log_jacobian", np.empty(0))
+
+    def log_likelihood_blocks(self, draws: Values) -> Iterator[Array]:
+        raise self._lacks("log likelihood")
+
+    def simulate_many(self, draws: Values, rng: np.random.Generator) -> dict[str, Array]:
+        if "posterior_predictive" not in self._groups:
+            raise self._lacks("simulator")
+        return {name: data[0, : batch_length(draws)] for name, data in self._groups["posterior_predictive"].items()}
+
+
+def restore(path: str | os.PathLike[str], model_class: Callable[[str], type[Model]]) -> Posterior:
+    """The fit in a file. `model_class` finds a built-in model by its name."""
+    groups, header = storage.read(path)
+    if "model" in header:
+        description = Description(header["model"]["settings"], groups.get("constant_data", {}))
+        model = model_class(header["model"]["kind"]).from_description(description)
+    else:
+        model = Outline(header["outline"], groups)
+    draws = {name: groups["posterior"][name] for name in header["quantities"]}
+    posterior = Posterior(model, draws, groups.get("sample_stats"), header["info"])
+    if "criteria" in groups:
+        posterior.pointwise = Pointwise._make(groups["criteria"][name] for name in Pointwise._fields)
+    return posterior
