@@ -1,0 +1,69 @@
+"""The instruction set of the tape."""
+
+import enum
+
+
+class Code(enum.IntEnum):
+    """What an instruction does. `run` finds the group by comparing codes, so the order matters."""
+
+    # Arithmetic. In a name such as SCALAR_ADD, the first operand is a scalar.
+    ADD = enum.auto()
+    SCALAR_ADD = enum.auto()
+    SUBTRACT = enum.auto()
+    SCALAR_SUBTRACT = enum.auto()
+    MULTIPLY = enum.auto()
+    SCALAR_MULTIPLY = enum.auto()
+    DIVIDE = enum.auto()
+    SCALAR_DIVIDE = enum.auto()
+    NEGATIVE = enum.auto()
+    SQUARE = enum.auto()
+    COPY = enum.auto()
+    FILL = enum.auto()
+    SUM = enum.auto()
+    DOT = enum.auto()
+
+    # Movement and matrices.
+    GATHER = enum.auto()
+    SCATTER = enum.auto()
+    REPEAT = enum.auto()
+    SEGMENT_SUM = enum.auto()
+    PICK = enum.auto()
+    PLACE = enum.auto()
+    RECUR = enum.auto()
+    MATRIX_VECTOR = enum.auto()
+    MATRIX_MATRIX = enum.auto()
+
+    # exp and log.
+    SQRT = enum.auto()
+    EXP = enum.auto()
+    LOG = enum.auto()
+    LOG1P = enum.auto()
+    SIGMOID = enum.auto()
+    SOFTPLUS = enum.auto()
+    LOGADDEXP = enum.auto()
+    SOFTPLUS_SUM = enum.auto()
+    LOG1P_SQUARE_SUM = enum.auto()
+
+    # Choices.
+    ABSOLUTE = enum.auto()
+    FLOOR = enum.auto()
+    LESS = enum.auto()
+    LESS_EQUAL = enum.auto()
+    EQUAL = enum.auto()
+    WHERE = enum.auto()
+    XLOGY = enum.auto()
+    XDIVY = enum.auto()
+
+    # Functions that run one element at a time.
+    POWER = enum.auto()
+    EXPM1 = enum.auto()
+    TANH = enum.auto()
+    SIN = enum.auto()
+    COS = enum.auto()
+    ARCTAN = enum.auto()
+    LOG_GAMMA = enum.auto()
+    DIGAMMA = enum.auto()
+    LOG_NORMAL_CDF = enum.auto()
+
+    # A routine.
+    CALL = enum.auto()

@@ -1,0 +1,170 @@
+"""A graph's log density on an unconstrained vector, lowered to a tape."""
+
+import functools
+import graphlib
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mcmckit.graph import structure
+from mcmckit.graph.expression import Expr, constant, inputs_of, substitute
+from mcmckit.graph.gradient import gradient
+from mcmckit.graph.program import Function, Listing, Memory, Program
+from mcmckit.graph.tape import Tape, run
+from mcmckit.graph.terms import Term, Unknown
+from mcmckit.interface.density import Density, Target
+from mcmckit.numerics.arrays import Array, Vector
+from mcmckit.numerics.jit import kernel
+from mcmckit.numerics.linalg import copy
+
+if TYPE_CHECKING:
+    from mcmckit.graph.graph import Graph
+
+
+class TapeTarget(Target):
+    """A tape that reads `position`, and leaves the density's two parts and its gradient in `result`."""
+
+    tape: Tape
+    position: Vector
+    heat: Vector
+    result: Vector
+
+    @kernel
+    def log_density(self, position: Vector, gradient: Vector) -> float:
+        copy(position, self.position)
+        self.heat[0] = self.temperature
+        run(self.tape)
+        for i in range(gradient.size):
+            gradient[i] = self.result[2 + i]
+        self.log_prior, self.log_likelihood = self.result[0], self.result[1]
+        return self.log_prior + self.temperature * self.log_likelihood
+
+
+def parents_first(parents: Mapping[Unknown, set[Expr]]) -> list[Unknown]:
+    """The unknowns, each after those whose values it needs."""
+    by_value = {unknown.value: unknown for unknown in parents}
+    # Sets of nodes have no fixed order, and the order here decides which random numbers go where.
+    rank = {node: place for place, node in enumerate(by_value)}
+    needs = {
+        u: [by_value[n] for n in sorted(nodes & rank.keys(), key=rank.__getitem__)] for u, nodes in parents.items()
+    }
+    try:
+        return list(graphlib.TopologicalSorter(needs).static_order())
+    except graphlib.CycleError as error:
+        raise ValueError(f"These parameters need one another's values: {[u.name for u in error.args[1]]}.") from None
+
+
+class Block:
+    """Some continuous unknowns as functions of free arrays. All other unknowns stay as they are."""
+
+    def __init__(self, unknowns: list[Unknown]) -> None:
+        self.unknowns = unknowns
+        self.free = [Expr(u.support.free_shape(u.value.shape), name=f"free {u.name}") for u in unknowns]
+        self.heat = Expr((), name="temperature")
+        self.size = sum(free.size for free in self.free)
+        self.maps = {unknown: unknown.constrain(free) for unknown, free in zip(unknowns, self.free)}
+        self.order = parents_first({unknown: inputs_of(parts) for unknown, parts in self.maps.items()})
+        self.values: dict[Expr, Expr] = {}
+        for unknown in self.order:
+            (self.values[unknown.value],) = substitute([self.maps[unknown][0]], self.values)
+
+    def total(self, terms: Iterable[Term]) -> Expr:
+        """The sum of some terms' log densities, with the Jacobian of each of the block's own."""
+        parts = [term.distribution.total(term.value, in_support=term in self.maps) for term in terms]
+        parts += [self.maps[term][1] for term in terms if isinstance(term, Unknown) and term in self.maps]
+        return sum(parts, constant(0.0))
+
+    def lower(self, program: Program, prior: Expr, likelihood: Expr, gradients: bool, tempered: bool) -> Listing:
+        """Add the tape for a `TapeTarget` to a program whose inputs include `free` and `heat`."""
+        prior, likelihood = substitute([prior, likelihood], self.values)
+        weighted = prior + (self.heat * likelihood if tempered else likelihood)
+        return program.add([structure.join([prior, likelihood, *(gradient(weighted, self.free) if gradients else [])])])
+
+    def target(self, program: Program, memory: Memory, listing: Listing) -> TapeTarget:
+        start = program.inputs[self.free[0]].start
+        return TapeTarget(
+            size=self.size,
+            tape=memory.tape(listing),
+            position=memory.arena[start : start + self.size],
+            heat=memory.arena[program.inputs[self.heat]],
+            result=memory.arena[listing.outputs[0]],
+        )
+
+
+def checked_init(unknowns: Mapping[str, Unknown], init: Mapping[str, Array]) -> dict[Expr, Expr]:
+    """Starting values, as constants of the unknowns' shapes."""
+    given = {}
+    for name, value in init.items():
+        if name not in unknowns:
+            raise ValueError(f"init names {name!r}, but the parameters are {list(unknowns)}.")
+        node = unknowns[name].value
+        try:
+            given[node] = constant(np.broadcast_to(np.asarray(value, dtype=float), node.shape))
+        except ValueError:
+            raise ValueError(f"init[{name!r}] must be numbers of shape {node.shape}, not {value!r}.") from None
+    return given
+
+
+def explain(terms: Iterable[Term], values: Mapping[Expr, Expr]) -> str:
+    """Which term's log density is not finite at these values."""
+    for term in terms:
+        log_density = substitute([term.log_density()], values)[0].value
+        if not np.isfinite(log_density).all():
+            index = [int(i) for i in np.argwhere(~np.isfinite(log_density))[0]]
+            return f"the log density of {term.name!r}{index or ''} is {log_density[tuple(index)]}"
+    return "the gradient is not finite, or a value lies on the edge of its support"
+
+
+class GraphDensity(Density):
+    """The density view of a graph whose unknowns are all continuous."""
+
+    def __init__(self, graph: "Graph") -> None:
+        self.graph = graph
+        self.block = Block(list(graph.unknowns.values()))
+        self.size = self.block.size
+        self._parts = self.block.total(graph.prior_terms), self.block.total(graph.observations.values())
+        self._programs: dict[tuple[bool, bool], tuple[Program, Listing]] = {}
+
+    def target(self, gradients: bool = True, tempered: bool = False) -> Target:
+        if (gradients, tempered) not in self._programs:
+            program = Program([*self.block.free, self.block.heat])
+            self._programs[gradients, tempered] = (
+                program,
+                self.block.lower(program, *self._parts, gradients, tempered),
+            )
+        program, listing = self._programs[gradients, tempered]
+        return self.block.target(program, program.allocate(), listing)
+
+    @functools.cached_property
+    def _reported(self) -> Function:
+        return Function(self.block.free, substitute(list(self.graph.quantities.values()), self.block.values))
+
+    def decode(self, states: Array) -> dict[str, Array]:
+        return dict(zip(self.graph.quantities, self._reported.on_rows(states)))
+
+    def encode(self, values: Mapping[str, Array]) -> Array:
+        unknowns = self.block.unknowns
+        rows = np.hstack([np.reshape(values[u.name], (-1, u.value.size)) for u in unknowns])
+        return Function([u.value for u in unknowns], [structure.join([u.unconstrain() for u in unknowns])]).on_rows(
+            rows
+        )[0]
+
+    def guess(self, rng: np.random.Generator, init: Mapping[str, Array]) -> Vector:
+        position = super().guess(rng, {})
+        if not init:
+            return position
+        block, values = self.block, checked_init(self.graph.unknowns, init)
+        parts = np.split(position, np.cumsum([free.size for free in block.free]))
+        values |= {free: constant(part.reshape(free.shape)) for free, part in zip(block.free, parts)}
+        for unknown in block.order:
+            values.setdefault(unknown.value, substitute([block.maps[unknown][0]], values)[0])
+        return structure.join(substitute([u.unconstrain() for u in block.unknowns], values)).value.copy()
+
+    def explain(self, position: Vector) -> str:
+        if not np.isfinite(position).all():
+            sizes = [free.size for free in self.block.free]
+            name = np.repeat([u.name for u in self.block.unknowns], sizes)[~np.isfinite(position)][0]
+            return f"the start for {str(name)!r} is outside its support, or on the edge"
+        decoded = self.decode(position[None])
+        return explain(self.graph.terms, {u.value: constant(decoded[u.name][0]) for u in self.block.unknowns})

@@ -1,0 +1,202 @@
+"""What every distribution has: checked arguments, a support, a log density, and random draws."""
+
+import copy
+import dataclasses
+import functools
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias, dataclass_transform
+
+import numpy as np
+
+from mcmckit.graph import elementwise as ops
+from mcmckit.graph import structure
+from mcmckit.graph.expression import Expr, Operand, as_expr, constant
+from mcmckit.graph.restrict import restrict
+from mcmckit.graph.supports import Interval, PositiveDefinite, Simplex, Support
+from mcmckit.numerics.arrays import Array, Shape
+
+
+class Domain(NamedTuple):
+    """The values that an argument may take. Its last `axes` axes describe one draw; the others broadcast."""
+
+    words: str
+    conditions: Callable[[Expr], list[Expr]]
+    axes: int = 0
+
+
+Real: TypeAlias = Annotated[Any, Domain("finite", lambda x: [])]
+Bound: TypeAlias = Annotated[Any, Domain("a number", lambda x: [])]
+Positive: TypeAlias = Annotated[Any, Domain("positive", lambda x: [x > 0])]
+NonNegative: TypeAlias = Annotated[Any, Domain("zero or more", lambda x: [x >= 0])]
+Count: TypeAlias = Annotated[Any, Domain("a whole number, zero or more", lambda x: [x >= 0, ops.floor(x) == x])]
+Probability: TypeAlias = Annotated[Any, Domain("between 0 and 1", lambda x: [x >= 0, x <= 1])]
+RealVector: TypeAlias = Annotated[Any, Domain("a finite vector", lambda x: [], 1)]
+PositiveVector: TypeAlias = Annotated[Any, Domain("a positive vector", lambda x: [(x <= 0).sum(-1) < 0.5], 1)]
+Probabilities: TypeAlias = Annotated[Any, Domain("probabilities that sum to 1", Simplex().conditions, 1)]
+SquareMatrix: TypeAlias = Annotated[Any, Domain("a finite matrix", lambda x: [], 2)]
+PositiveMatrix: TypeAlias = Annotated[
+    Any, Domain("a positive definite matrix", lambda x: PositiveDefinite(len(x)).conditions(x), 2)
+]
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Distribution:
+    """The base of all distributions. Arguments are given by keyword, and may be expressions.
+
+    A subclass annotates each argument with its domain, and gives its `formula`.
+
+    Examples
+    --------
+    >>> class Rayleigh(Distribution):
+    ...     scale: Positive
+    ...     support = Interval(0)
+    ...     def formula(self, x):
+    ...         return np.log(x / self.scale**2) - 0.5 * (x / self.scale) ** 2
+    >>> float(Rayleigh(scale=1).log_density(1.0).value)
+    -0.5
+    """
+
+    event_axes: ClassVar[int] = 0
+    """0 for a distribution of scalars, 1 of vectors, 2 of matrices."""
+    domains: ClassVar[dict[str, Domain]] = {}
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)
+        hints = typing.get_type_hints(cls, include_extras=True)
+        cls.domains = {name: hint.__metadata__[0] for name, hint in hints.items() if hasattr(hint, "__metadata__")}
+
+    def __post_init__(self) -> None:
+        for name, domain in self.domains.items():
+            if getattr(self, name) is not None:
+                setattr(self, name, self._checked(name, domain))
+        self.batch_shape  # noqa: B018  (raises if the arguments don't broadcast)
+
+    def _checked(self, name: str, domain: Domain) -> Expr:
+        given = getattr(self, name)
+        problem = f"{type(self).__name__}'s {name} must be {domain.words}, not "
+        try:
+            argument = as_expr(given)
+        except (TypeError, ValueError):
+            raise ValueError(f"{problem}{given!r}.") from None
+        if argument.ndim < domain.axes or (domain.axes == 2 and argument.shape != (len(argument),) * 2):
+            raise ValueError(f"{problem}of shape {argument.shape}.")
+        if argument.is_constant:
+            value = argument.value
+            numbers = ~np.isnan(value) if domain.words == "a number" else np.isfinite(value)
+            if not (numbers.all() and all(c.value.all() for c in domain.conditions(argument))):
+                raise ValueError(f"{problem}{np.array2string(value, threshold=8)}.")
+        return argument
+
+    @property
+    def support(self) -> Support:
+        """The values that a draw may take."""
+        return Interval()
+
+    def formula(self, x: Expr) -> Expr:
+        """The normalised log density, for arguments in their domains and `x` in the support."""
+        raise NotImplementedError
+
+    def formula_total(self, x: Expr) -> Expr:
+        """The sum of `formula` over all elements."""
+        return structure.broadcast(self.formula(x), self.batch_of(x)).sum()
+
+    def log_cdf(self, x: Expr) -> Expr:
+        """The log probability of `x` or less."""
+        raise ValueError(f"{type(self).__name__} can't be truncated: it has no distribution function here.")
+
+    def log_survival(self, x: Expr) -> Expr:
+        """The log probability of more than `x`."""
+        return ops.log(-ops.expm1(self.log_cdf(x)))
+
+    def frozen(self, stats: Any) -> Any:
+        """The same distribution in `scipy.stats`, for constant arguments. Random draws come from it."""
+        raise ValueError(f"There is no way to draw from {type(self).__name__}.")
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+        """An array of draws, for constant arguments."""
+        from scipy import stats
+
+        return np.asarray(self.frozen(stats).rvs(size=shape, random_state=rng), dtype=float)
+
+    @property
+    def event_shape(self) -> Shape | None:
+        """The shape of one draw, unless the arguments leave it open."""
+        return ()
+
+    @property
+    def batch_shape(self) -> Shape:
+        """The shape over which the arguments broadcast."""
+        shapes = [a.shape[: a.ndim - axes] for a, axes in self.arguments()]
+        return structure.common_shape(*map(Expr, shapes)) if any(shapes) else ()
+
+    def batch_of(self, x: Expr) -> Shape:
+        """The shape of the log density at `x`."""
+        return structure.common_shape(Expr(x.shape[: x.ndim - self.event_axes]), Expr(self.batch_shape))
+
+    def arguments(self) -> list[tuple[Expr, int]]:
+        """Each expression that the distribution holds, with the number of its axes that describe one draw."""
+        found: list[tuple[Expr, int]] = []
+
+        def note(argument: Expr, axes: int) -> Expr:
+            found.append((argument, axes))
+            return argument
+
+        self.map(note)
+        return found
+
+    def map(self, change: Callable[[Expr, int], Expr]) -> Self:
+        """A copy with each of `arguments()` changed."""
+        changed = copy.copy(self)
+        for name, domain in self.domains.items():
+            if getattr(self, name) is not None:
+                setattr(changed, name, change(getattr(self, name), domain.axes))
+        return changed
+
+    def at(self, index: Array, batch: Shape) -> Self:
+        """The distribution of some elements, given by their positions in a batch of this shape."""
+        return self.map(lambda a, axes: a if a.ndim == axes else select(a, axes, index, batch))
+
+    def argument_conditions(self) -> list[Expr]:
+        """What must be true for the arguments to lie in their domains."""
+        given = [(getattr(self, name), domain) for name, domain in self.domains.items()]
+        return [c for a, domain in given if a is not None and not a.is_constant for c in domain.conditions(a)]
+
+    def log_density(self, x: Operand) -> Expr:
+        """The log density of each element, vector or matrix: -inf outside the support.
+
+        Examples
+        --------
+        >>> from mcmckit import Exponential
+        >>> Exponential(rate=1).log_density([2.0, -1.0]).value
+        array([ -2., -inf])
+        """
+        x = as_expr(x)
+        conditions = [*self.argument_conditions(), *self.support.conditions(x)]
+        valid = functools.reduce(ops.multiply, conditions, constant(1.0))
+        return structure.broadcast(ops.where(valid, self.formula(x), -np.inf), self.batch_of(x))
+
+    def total(self, x: Expr, in_support: bool = False) -> Expr:
+        """The sum of the log density. It is NaN or -inf wherever one element's is."""
+        conditions = self.argument_conditions() + ([] if in_support else self.support.conditions(x))
+        result = self.formula_total(x)
+        for condition in conditions:
+            result += ops.where(condition.sum() > condition.size - 0.5, 0.0, -np.inf)
+        return result
+
+    def __repr__(self) -> str:
+        def shown(value: Any) -> str:
+            if not isinstance(value, Expr) or not value.is_constant:
+                return value.name or "..." if isinstance(value, Expr) else repr(value)
+            return np.array2string(value.value, threshold=8, separator=", ", formatter={"all": "{:.4g}".format})
+
+        given = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}  # type: ignore[arg-type]
+        return f"{type(self).__name__}({', '.join(f'{k}={shown(v)}' for k, v in given.items() if v is not None)})"
+
+
+def select(array: Expr, axes: int, index: Array, batch: Shape) -> Expr:
+    """Some elements of a batch, from an array whose last `axes` axes stay whole."""
+    inner = array.shape[array.ndim - axes :]
+    outer = array.shape[: array.ndim - axes]
+    rows = index if outer == batch else np.broadcast_to(structure.positions(outer), batch).flat[index]
+    return restrict(array, np.add.outer(rows * int(np.prod(inner)), structure.positions(inner)))

@@ -1,0 +1,400 @@
+"""Distributions of real scalars."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mcmckit.graph import elementwise as ops
+from mcmckit.graph import structure
+from mcmckit.graph.distributions.base import Bound, Distribution, Positive, Real
+from mcmckit.graph.elementwise import exp, log, log1p, log_gamma, square, xlogy
+from mcmckit.graph.expression import Expr, constant
+from mcmckit.graph.quadratic import sum_of_squares
+from mcmckit.graph.supports import Interval
+from mcmckit.numerics.special import LOG_ROOT_2PI
+
+LOG_2 = math.log(2)
+
+
+class Flat(Distribution):
+    """An improper prior: log density 0 between the bounds, which may be absent or depend on unknowns."""
+
+    lower: Bound = None
+    upper: Bound = None
+
+    @property
+    def support(self) -> Interval:
+        return Interval(self.lower, self.upper)
+
+    def formula(self, x: Expr) -> Expr:
+        return constant(0.0)
+
+    def frozen(self, stats: Any) -> Any:
+        raise ValueError("A Flat prior is improper, so there is no way to draw from it: give a proper prior.")
+
+
+class Uniform(Distribution):
+    """Equal density between two bounds."""
+
+    lower: Real
+    upper: Real
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        ordered = self.lower < self.upper
+        if ordered.is_constant and not ordered.value.all():
+            raise ValueError(f"Uniform's lower must be below its upper, but it is {self}.")
+
+    @property
+    def support(self) -> Interval:
+        return Interval(self.lower, self.upper)
+
+    def formula(self, x: Expr) -> Expr:
+        return -log(self.upper - self.lower)
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return log((x - self.lower) / (self.upper - self.lower))
+
+    def frozen(self, stats: Any) -> Any:
+        return stats.uniform(self.lower.value, self.upper.value - self.lower.value)
+
+
+class Normal(Distribution):
+    """The normal distribution, by its standard deviation.
+
+    Examples
+    --------
+    >>> Normal(mean=0, sd=5)
+    Normal(mean=0, sd=5)
+    """
+
+    mean: Real
+    sd: Positive
+
+    def formula(self, x: Expr) -> Expr:
+        return -0.5 * square((x - self.mean) / self.sd) - (log(self.sd) + LOG_ROOT_2PI)
+
+    def formula_total(self, x: Expr) -> Expr:
+        batch = self.batch_of(x)
+        residuals = structure.broadcast(x - self.mean, batch)
+        if self.sd.size == 1:
+            squares = sum_of_squares(residuals) / square(self.sd.sum())
+        else:
+            squares = sum_of_squares(residuals / self.sd)
+        return -0.5 * squares - structure.broadcast(log(self.sd), batch).sum() - residuals.size * LOG_ROOT_2PI
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return ops.log_normal_cdf((x - self.mean) / self.sd)
+
+    def log_survival(self, x: Expr) -> Expr:
+        return ops.log_normal_cdf((self.mean - x) / self.sd)
+
+    def frozen(self, stats: Any) -> Any:
+        return stats.norm(self.mean.value, self.sd.value)
+
+
+class StudentT(Distribution):
+    """Student's t with `df` degrees of freedom. Its sd is scale √(df / (df - 2))."""
+
+    df: Positive
+    loc: Real
+    scale: Positive
+
+    def formula(self, x: Expr) -> Expr:
+        df = self.df
+        normaliser = log_gamma((df + 1) / 2) - log_gamma(df / 2) - 0.5 * log(math.pi * df) - log(self.scale)
+        return normaliser - (df + 1) / 2 * log1p(square((x - self.loc) / self.scale) / df)
+
+    def log_cdf(self, x: Expr) -> Expr:
+        z = (x - self.loc) / self.scale
+        # Each tail holds half of a beta probability. The tiny term keeps the gradient defined at z = 0.
+        log_tail = ops.log_beta_cdf(self.df / 2, 0.5, self.df / (self.df + square(z) + 1e-300)) - LOG_2
+        return ops.where(z < 0, log_tail, log1p(-exp(log_tail)))
+
+    def log_survival(self, x: Expr) -> Expr:
+        return self.log_cdf(2 * self.loc - x)
+
+    def frozen(self, stats: Any) -> Any:
+        return stats.t(self.df.value, self.loc.value, self.scale.value)
+
+
+class Cauchy(Distribution):
+    """Student's t with one degree of freedom."""
+
+    loc: Real
+    scale: Positive
+
+    def formula(self, x: Expr) -> Expr:
+        return -log(math.pi * self.scale) - log1p(square((x - self.loc) / self.scale))
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return log(0.5 + ops.arctan((x - self.loc) / self.scale) / math.pi)
+
+    def frozen(self, stats: Any) -> Any:
+        return stats.cauchy(self.loc.value, self.scale.value)
+
+
+class Laplace(Distribution):
+    """The double exponential distribution."""
+
+    loc: Real
+    scale: Positive
+
+    def formula(self, x: Expr) -> Expr:
+        return -log(2 * self.scale) - abs(x - self.loc) / self.scale
+
+    def log_cdf(self, x: Expr) -> Expr:
+        z = (x - self.loc) / self.scale
+        return ops.where(z < 0, z - LOG_2, log1p(-0.5 * exp(-abs(z))))
+
+    def frozen(self, stats: Any) -> Any:
+        return stats.laplace(self.loc.value, self.scale.value)
+
+
+class Logistic(Distribution):
+    """The distribution whose distribution function is a sigmoid."""
+
+    loc: Real
+    scale: Positive
+
+    def formula(self, x: Expr) -> Expr:
+        z = (x - self.loc) / self.scale
+        return z - 2 * ops.softplus(z) - log(self.scale)
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return -ops.softplus((self.loc - x) / self.scale)
+
+    def frozen(self, stats: Any) -> Any:
+        return stats.logistic(self.loc.value, self.scale.value)
+
+
+class _Half(Distribution):
+    """The absolute value of a draw from a distribution that is symmetric about zero."""
+
+    @property
+    def whole(self) -> Distribution:
+        raise NotImplementedError
+
+    @property
+    def support(self) -> Interval:
+        return Interval(0)
+
+    def formula(self, x: Expr) -> Expr:
+        return self.whole.formula(x) + LOG_2
+
+    def log_survival(self, x: Expr) -> Expr:
+        return self.whole.log_survival(x) + LOG_2
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return log(-ops.expm1(self.log_survival(x)))
+
+    def frozen(self, stats: Any) -> Any:
+        return _Folded(self.whole.frozen(stats))
+
+
+class _Folded:
+    """The part of a SciPy distribution's interface that drawing needs, for the upper half of one."""
+
+    def __init__(self, whole: Any) -> None:
+        self.whole = whole
+
+    def rvs(self, **options: Any) -> Any:
+        return np.abs(self.whole.rvs(**options))
+
+    def sf(self, x: Any) -> Any:
+        return np.minimum(2 * self.whole.sf(x), 1)
+
+    def isf(self, probability: Any) -> Any:
+        return self.whole.isf(probability / 2)
+
+
+class HalfNormal(_Half):
+    """The positive half of a normal distribution with mean 0 and this sd."""
+
+    sd: Positive
+
+    @property
+    def whole(self) -> Distribution:
+        return Normal(mean=0, sd=self.sd)
+
+
+class HalfCauchy(_Half):
+    """The positive half of a Cauchy distribution centred on 0."""
+
+    scale: Positive
+
+    @property
+    def whole(self) -> Distribution:
+        return Cauchy(loc=0, scale=self.scale)
+
+
+class HalfStudentT(_Half):
+    """The positive half of a Student's t centred on 0."""
+
+    df: Positive
+    scale: Positive
+
+    @property
+    def whole(self) -> Distribution:
+        return StudentT(df=self.df, loc=0, scale=self.scale)
+
+
+class _AboveZero(Distribution):
+    @property
+    def support(self) -> Interval:
+        return Interval(0, closed=False)
+
+
+class LogNormal(_AboveZero):
+    """A positive number whose logarithm is normal, with this mean and sd."""
+
+    log_mean: Real
+    log_sd: Positive
+
+    @property
+    def _of_log(self) -> Normal:
+        return Normal(mean=self.log_mean, sd=self.log_sd)
+
+    def formula(self, x: Expr) -> Expr:
+        return self._of_log.formula(log(x)) - log(x)
+
+    def formula_total(self, x: Expr) -> Expr:
+        return self._of_log.formula_total(log(x)) - structure.broadcast(log(x), self.batch_of(x)).sum()
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return self._of_log.log_cdf(log(x))
+
+    def frozen(self, stats: Any) -> Any:
+        return stats.lognorm(self.log_sd.value, scale=np.exp(self.log_mean.value))
+
+
+class Exponential(Distribution):
+    """The exponential distribution, with mean 1 / rate."""
+
+    rate: Positive
+
+    @property
+    def support(self) -> Interval:
+        return Interval(0)
+
+    def formula(self, x: Expr) -> Expr:
+        return log(self.rate) - self.rate * x
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return log(-ops.expm1(-self.rate * x))
+
+    def log_survival(self, x: Expr) -> Expr:
+        return -self.rate * x
+
+    def frozen(self, stats: Any) -> Any:
+        return stats.expon(scale=1 / self.rate.value)
+
+
+class Gamma(_AboveZero):
+    """The gamma distribution, with mean shape / rate."""
+
+    shape: Positive
+    rate: Positive
+
+    def formula(self, x: Expr) -> Expr:
+        return (self.shape * log(self.rate) - log_gamma(self.shape)) + (self.shape - 1) * log(x) - self.rate * x
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return ops.log_gamma_cdf(self.shape, self.rate * x)
+
+    def log_survival(self, x: Expr) -> Expr:
+        return ops.log_gamma_survival(self.shape, self.rate * x)
+
+    def frozen(self, stats: Any) -> Any:
+        return stats.gamma(self.shape.value, scale=1 / self.rate.value)
+
+
+class InverseGamma(_AboveZero):
+    """A number whose reciprocal is gamma, with this shape and a rate of `scale`."""
+
+    shape: Positive
+    scale: Positive
+
+    def formula(self, x: Expr) -> Expr:
+        return (self.shape * log(self.scale) - log_gamma(self.shape)) - (self.shape + 1) * log(x) - self.scale / x
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return ops.log_gamma_survival(self.shape, self.scale / x)
+
+    def log_survival(self, x: Expr) -> Expr:
+        return ops.log_gamma_cdf(self.shape, self.scale / x)
+
+    def frozen(self, stats: Any) -> Any:
+        return stats.invgamma(self.shape.value, scale=self.scale.value)
+
+
+class Weibull(_AboveZero):
+    """The distribution whose survival function is exp(-(x / scale)^shape)."""
+
+    shape: Positive
+    scale: Positive
+
+    def formula(self, x: Expr) -> Expr:
+        log_ratio = log(x) - log(self.scale)
+        return log(self.shape) - log(x) + self.shape * log_ratio - exp(self.shape * log_ratio)
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return log(-ops.expm1(self.log_survival(x)))
+
+    def log_survival(self, x: Expr) -> Expr:
+        return -exp(self.shape * (log(x) - log(self.scale)))
+
+    def frozen(self, stats: Any) -> Any:
+        return stats.weibull_min(self.shape.value, scale=self.scale.value)
+
+
+class Pareto(Distribution):
+    """The distribution whose survival function is (minimum / x)^shape."""
+
+    shape: Positive
+    minimum: Positive
+
+    @property
+    def support(self) -> Interval:
+        return Interval(self.minimum)
+
+    def formula(self, x: Expr) -> Expr:
+        return log(self.shape) + self.shape * log(self.minimum) - (self.shape + 1) * log(x)
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return log(-ops.expm1(self.log_survival(x)))
+
+    def log_survival(self, x: Expr) -> Expr:
+        return self.shape * (log(self.minimum) - log(x))
+
+    def frozen(self, stats: Any) -> Any:
+        return stats.pareto(self.shape.value, scale=self.minimum.value)
+
+
+def log_beta(a: Expr, b: Expr) -> Expr:
+    """The log of the beta function."""
+    return log_gamma(a) + log_gamma(b) - log_gamma(a + b)
+
+
+class Beta(Distribution):
+    """The beta distribution, with mean alpha / (alpha + beta)."""
+
+    alpha: Positive
+    beta: Positive
+
+    @property
+    def support(self) -> Interval:
+        return Interval(0, 1)
+
+    def formula(self, x: Expr) -> Expr:
+        return xlogy(self.alpha - 1, x) + xlogy(self.beta - 1, 1 - x) - log_beta(self.alpha, self.beta)
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return ops.log_beta_cdf(self.alpha, self.beta, x)
+
+    def log_survival(self, x: Expr) -> Expr:
+        return ops.log_beta_cdf(self.beta, self.alpha, 1 - x)
+
+    def frozen(self, stats: Any) -> Any:
+        return stats.beta(self.alpha.value, self.beta.value)

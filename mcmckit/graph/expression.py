@@ -1,0 +1,228 @@
+"""Expressions: arrays whose values are not yet known, and the operations that they are built from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmckit.numerics.arrays import Array, Shape
+
+
+class Operation:
+    """A function of arrays. Calling it gives an expression, folded to a constant where that is possible."""
+
+    def evaluate(self, *values: Array) -> Any:
+        """The result for NumPy arrays."""
+        raise NotImplementedError
+
+    def build(self, *arguments: Expr) -> Expr:
+        """The result for expressions that are not all constant, simplified where a rule applies."""
+        raise NotImplementedError
+
+    def pull_back(self, node: Expr, position: int, adjoint: Expr) -> Expr | None:
+        """The gradient with respect to one argument, from the gradient with respect to the result.
+
+        None means zero.
+        """
+        raise NotImplementedError
+
+    def __call__(self, *arguments: Operand) -> Expr:
+        expressions = [as_expr(argument) for argument in arguments]
+        if all(argument.is_constant for argument in expressions):
+            with np.errstate(all="ignore"):
+                return constant(self.evaluate(*(argument.value for argument in expressions)))
+        return self.build(*expressions)
+
+
+class Expr:
+    """An array-valued node of a model. It broadcasts, indexes and multiplies as a NumPy array does.
+
+    A node is a constant (it has a `value`), an input (it has a `name`), or an `operation` on `arguments`.
+    """
+
+    __slots__ = ("arguments", "is_constant", "name", "operation", "shape", "size", "value")
+    value: Array
+
+    def __init__(
+        self, shape: Shape, operation: Operation | None = None, arguments: tuple[Expr, ...] = (), name: str = ""
+    ) -> None:
+        self.shape, self.operation, self.arguments, self.name = shape, operation, arguments, name
+        self.is_constant = False
+        self.size = 1
+        for length in shape:
+            self.size *= length
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def T(self) -> Expr:
+        return structure.take(self, structure.positions(self.shape).T)
+
+    def reshape(self, *shape: Any) -> Expr:
+        return structure.reshape(self, np.broadcast_to(0, self.shape).reshape(*shape).shape)
+
+    def ravel(self) -> Expr:
+        return structure.reshape(self, (self.size,))
+
+    def sum(self, axis: int | None = None, keepdims: bool = False) -> Expr:
+        return functions.sum(self, axis, keepdims)
+
+    def mean(self, axis: int | None = None, keepdims: bool = False) -> Expr:
+        return functions.mean(self, axis, keepdims)
+
+    def __getitem__(self, key: Any) -> Expr:
+        return structure.subscript(self, key)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("A scalar expression has no length.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Expr]:
+        return (self[index] for index in range(len(self)))
+
+    def __add__(self, other: Operand) -> Expr:
+        return elementwise.add(self, other)
+
+    def __radd__(self, other: Operand) -> Expr:
+        return elementwise.add(other, self)
+
+    def __sub__(self, other: Operand) -> Expr:
+        return elementwise.subtract(self, other)
+
+    def __rsub__(self, other: Operand) -> Expr:
+        return elementwise.subtract(other, self)
+
+    def __mul__(self, other: Operand) -> Expr:
+        return elementwise.multiply(self, other)
+
+    def __rmul__(self, other: Operand) -> Expr:
+        return elementwise.multiply(other, self)
+
+    def __truediv__(self, other: Operand) -> Expr:
+        return elementwise.divide(self, other)
+
+    def __rtruediv__(self, other: Operand) -> Expr:
+        return elementwise.divide(other, self)
+
+    def __pow__(self, other: Operand) -> Expr:
+        return elementwise.power(self, other)
+
+    def __rpow__(self, other: Operand) -> Expr:
+        return elementwise.power(other, self)
+
+    def __matmul__(self, other: Operand) -> Expr:
+        return matrices.matmul(self, other)
+
+    def __rmatmul__(self, other: Operand) -> Expr:
+        return matrices.matmul(other, self)
+
+    def __neg__(self) -> Expr:
+        return elementwise.negative(self)
+
+    def __abs__(self) -> Expr:
+        return elementwise.absolute(self)
+
+    def __lt__(self, other: Operand) -> Expr:
+        return elementwise.less(self, other)
+
+    def __le__(self, other: Operand) -> Expr:
+        return elementwise.less_equal(self, other)
+
+    def __gt__(self, other: Operand) -> Expr:
+        return elementwise.less(other, self)
+
+    def __ge__(self, other: Operand) -> Expr:
+        return elementwise.less_equal(other, self)
+
+    # `z == 1` must build an expression: a plain False would silently give another model. Nodes still
+    # hash by identity, so sets and dicts of them work, but `node in a_list` does not.
+    def __eq__(self, other: Operand) -> Expr:  # type: ignore[override]
+        return elementwise.equal(self, other)
+
+    def __ne__(self, other: Operand) -> Expr:  # type: ignore[override]
+        return 1.0 - elementwise.equal(self, other)
+
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        raise TypeError("An expression has no value yet, so `if`, `and` and `max` can't test it: use mk.where.")
+
+    def __array__(self, *arguments: Any, **options: Any) -> Array:
+        raise TypeError(
+            "An expression has no value yet, so NumPy can't hold it or index by it: use mk.stack to join "
+            "expressions, and mk.constant(array)[index] to index data by an unknown."
+        )
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Expr:
+        if method != "__call__" or options or ufunc not in functions.UFUNCS:
+            raise TypeError(f"np.{ufunc.__name__} does not work on expressions in this form.")
+        return functions.UFUNCS[ufunc](*inputs)
+
+    def __repr__(self) -> str:
+        return f"constant({self.value})" if self.is_constant else f"<{self.name or 'expression'} {self.shape}>"
+
+
+Operand: TypeAlias = "Expr | ArrayLike"
+
+
+def constant(value: ArrayLike) -> Expr:
+    """An expression with a known value. Data need this only to be indexed by an unknown.
+
+    Examples
+    --------
+    >>> (constant([1, 2]) * 3).value
+    array([3., 6.])
+    """
+    array = np.asarray(value, dtype=np.float64)
+    node = Expr(array.shape)
+    node.value, node.is_constant = array, True
+    return node
+
+
+def as_expr(value: Any) -> Expr:
+    """An expression for a number, an array, or a list that may hold expressions."""
+    if isinstance(value, Expr):
+        return value
+    if isinstance(value, list | tuple) and any(isinstance(item, Expr | list | tuple) for item in value):
+        return functions.stack(value)
+    # The copy keeps a model apart from later changes to its user's arrays.
+    return constant(np.array(value, dtype=np.float64))
+
+
+def in_order(outputs: Iterable[Expr]) -> list[Expr]:
+    """Every node that the outputs depend on, each after its arguments. Depth is no limit."""
+    order, seen = [], set()
+    pending = [(node, False) for node in outputs][::-1]
+    while pending:
+        node, expanded = pending.pop()
+        if expanded:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            pending.append((node, True))
+            pending += [(argument, False) for argument in node.arguments[::-1]]
+    return order
+
+
+def inputs_of(outputs: Iterable[Expr]) -> set[Expr]:
+    """The inputs that the outputs depend on."""
+    return {node for node in in_order(outputs) if node.operation is None and not node.is_constant}
+
+
+def substitute(outputs: list[Expr], replacements: Mapping[Expr, Expr]) -> list[Expr]:
+    """The outputs with some nodes replaced, simplified afresh."""
+    new = dict(replacements)
+    for node in in_order(outputs):
+        if node.operation is not None and node not in new and any(a in new for a in node.arguments):
+            new[node] = node.operation(*(new.get(a, a) for a in node.arguments))
+    return [new.get(node, node) for node in outputs]
+
+
+# The operators above are shorthand for these modules, which in turn build on this one.
+from mcmckit.graph import elementwise, functions, matrices, structure  # noqa: E402

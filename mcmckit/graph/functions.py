@@ -1,0 +1,143 @@
+"""Functions of expressions, named as in NumPy. Numbers and arrays may stand in for any argument."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from mcmckit.graph import elementwise as ops
+from mcmckit.graph import matrices, simplify, structure
+from mcmckit.graph.expression import Expr, Operand, as_expr
+
+
+def sum(x: Operand, axis: int | None = None, keepdims: bool = False) -> Expr:
+    """The sum over an axis, or over everything.
+
+    Examples
+    --------
+    >>> sum([[1, 2], [3, 4]], axis=0).value
+    array([4., 6.])
+    """
+    x = as_expr(x)
+    blank = np.zeros(x.shape, bool)
+    shape = blank.any(axis, keepdims=keepdims).shape
+    if axis is None:
+        return structure.reshape(simplify.total(x), shape)
+    target = np.broadcast_to(structure.positions(blank.any(axis, keepdims=True).shape), x.shape)
+    return structure.Scatter(target.ravel(), shape)(x)
+
+
+def mean(x: Operand, axis: int | None = None, keepdims: bool = False) -> Expr:
+    """The mean over an axis, or over everything."""
+    x = as_expr(x)
+    return sum(x, axis, keepdims) / (x.size if axis is None else x.shape[axis])
+
+
+def _assemble(how: Callable[..., Any], parts: Sequence[Operand], axis: int) -> Expr:
+    nodes = [as_expr(part) for part in parts]
+    starts = np.cumsum([0, *(node.size for node in nodes)])
+    layout = how([start + structure.positions(node.shape) for start, node in zip(starts, nodes)], axis=axis)
+    return structure.take(structure.join(nodes), layout)
+
+
+def stack(parts: Sequence[Operand], axis: int = 0) -> Expr:
+    """Join arrays of one shape along a new axis."""
+    return _assemble(np.stack, parts, axis)
+
+
+def concatenate(parts: Sequence[Operand], axis: int = 0) -> Expr:
+    """Join arrays along an axis. A scalar counts as a vector of one element."""
+    return _assemble(np.concatenate, [p if p.shape else p.ravel() for p in map(as_expr, parts)], axis)
+
+
+def maximum(a: Operand, b: Operand) -> Expr:
+    """The larger of each pair of elements."""
+    return ops.where(ops.less(a, b), b, a)
+
+
+def minimum(a: Operand, b: Operand) -> Expr:
+    """The smaller of each pair of elements."""
+    return ops.where(ops.less(a, b), a, b)
+
+
+def logit(p: Operand) -> Expr:
+    """log(p / (1 - p)), the inverse of `sigmoid`."""
+    return ops.log(p) - ops.log(1 - as_expr(p))
+
+
+def normal_cdf(x: Operand) -> Expr:
+    """The standard normal distribution function: the inverse of the probit link."""
+    return ops.exp(ops.log_normal_cdf(x))
+
+
+def logsumexp(x: Operand) -> Expr:
+    """log Σ exp(x) over the last axis, without overflow."""
+    x = as_expr(x)
+    while (length := x.shape[-1]) > 1:
+        half = length // 2
+        x = concatenate([ops.logaddexp(x[..., :half], x[..., half : 2 * half]), x[..., 2 * half :]], axis=-1)
+    return x[..., 0]
+
+
+def softmax(x: Operand) -> Expr:
+    """exp(x), scaled to sum to 1 over the last axis."""
+    return ops.exp(x - logsumexp(x)[..., None])
+
+
+def recurrence(factor: Operand, drive: Operand, initial: Operand = 0.0) -> Expr:
+    """The series x[t] = factor[t] x[t - 1] + drive[t], where x[-1] is `initial`. It is one operation.
+
+    Examples
+    --------
+    >>> recurrence(0.5, [1, 1, 1], initial=4).value
+    array([3.  , 2.5 , 2.25])
+    """
+    factor, drive = as_expr(factor), as_expr(drive)
+    shape = structure.common_shape(factor, drive)
+    if len(shape) != 1 or as_expr(initial).shape:
+        raise ValueError(f"A recurrence takes vectors and a scalar `initial`, not the shape {shape}: see mk.scan.")
+    factor, drive = structure.broadcast(factor, shape), structure.broadcast(drive, shape)
+    return structure.Recur()(factor, concatenate([factor[0] * initial + drive[0], drive[1:]]))
+
+
+def cumsum(x: Operand) -> Expr:
+    """The running sum along the last axis."""
+    x = as_expr(x)
+    carries = structure.positions(x.shape).ravel() % x.shape[-1] > 0
+    return structure.Recur()(carries, x.ravel()).reshape(x.shape)
+
+
+def scan(step: Callable[..., Operand], initial: Operand, *series: Operand) -> Expr:
+    """The states x[t] = step(x[t - 1], *(s[t] for s in series)), stacked, where x[-1] is `initial`.
+
+    The step may be any expression, and the state any shape. It is written out for each time, so a linear
+    scalar step is faster as a `recurrence`.
+
+    Examples
+    --------
+    >>> scan(lambda x, u: x * x + u, 1.0, [1, 0, -1]).value
+    array([ 2.,  4., 15.])
+    """
+    inputs = [as_expr(values) for values in series]
+    if not inputs or builtins.any(not s.shape or len(s) != len(inputs[0]) for s in inputs):
+        raise ValueError("mk.scan needs one or more series, all of one length.")
+    states = [as_expr(initial)]
+    for values in zip(*inputs):
+        states.append(as_expr(step(states[-1], *values)))
+    return stack(states[1:])
+
+
+UFUNCS: dict[Any, Callable[..., Expr]] = {
+    **{op.function: op for op in vars(ops).values() if isinstance(op, ops.Elementwise)},
+    np.matmul: matrices.matmul,
+    np.maximum: maximum,
+    np.minimum: minimum,
+    np.greater: lambda a, b: ops.less(b, a),
+    np.greater_equal: lambda a, b: ops.less_equal(b, a),
+    np.not_equal: lambda a, b: 1 - ops.equal(a, b),
+    special.logit: logit,
+}

@@ -1,0 +1,85 @@
+"""Which elements of an expression depend on which elements of an unknown."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mcmckit.graph import structure
+from mcmckit.graph.elementwise import Elementwise
+from mcmckit.graph.expression import Expr, in_order
+from mcmckit.graph.matrices import Linear, Product
+from mcmckit.numerics.arrays import Array
+
+
+def _ones(rows: Array, columns: Array, shape: tuple[int, int]) -> Any:
+    return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape=shape)
+
+
+def _everywhere(depends: Any, size: int) -> Any:
+    """For a node each of whose elements may read any element of its argument."""
+    columns = np.unique(depends.indices)
+    return _ones(np.zeros_like(columns), columns, (1, depends.shape[1]))[np.zeros(size, int)]
+
+
+def _through(node: Expr, position: int, depends: Any) -> Any:
+    """A node's dependence by way of one argument."""
+    operation, argument = node.operation, node.arguments[position]
+    match operation:
+        case Elementwise() | structure.Reshape() if argument.size == node.size:
+            return depends
+        case structure.Pick() if position == 1:
+            return depends
+        case structure.Take():
+            return depends[operation.index.ravel()]
+        case structure.Scatter():
+            return _ones(operation.index, np.arange(argument.size), (node.size, argument.size)) @ depends
+        case Linear():
+            return sparse.csr_array(operation.matrix != 0) @ depends
+        case Product():
+            rows, columns = node.shape
+            if position == 0:
+                pattern = sparse.kron(sparse.eye_array(rows), np.ones((columns, argument.shape[1])))
+            else:
+                pattern = sparse.kron(np.ones((rows, len(argument))), sparse.eye_array(columns))
+            return sparse.csr_array(pattern != 0) @ depends
+    return _everywhere(depends, node.size)
+
+
+def dependence(output: Expr, unknown: Expr) -> Any:
+    """A sparse boolean matrix with a row for each element of the output, and a column for each of the unknown."""
+    found = {unknown: sparse.eye_array(unknown.size, dtype=bool, format="csr")}
+
+    def of(node: Expr) -> Any:
+        return found[node] if node in found else sparse.csr_array((node.size, unknown.size), dtype=bool)
+
+    for node in in_order([output]):
+        if any(argument in found for argument in node.arguments):
+            if isinstance(node.operation, structure.Concatenate):
+                found[node] = sparse.vstack([of(argument) for argument in node.arguments], format="csr")
+            else:
+                parts = [_through(node, k, found[a]) for k, a in enumerate(node.arguments) if a in found]
+                found[node] = sum(parts[1:], parts[0])
+    return of(output)
+
+
+def independent_sets(depends: Any) -> list[Array]:
+    """Split the columns into sets, in each of which no two share a row. Greedy graph colouring."""
+    size, busiest = depends.shape[1], np.diff(depends.indptr).max(initial=0)
+    if busiest <= 1:
+        return [np.arange(size)]
+    if busiest == size:
+        return list(np.arange(size)[:, None])
+    by_column = depends.tocsc()
+    used = [0] * depends.shape[0]  # for each row, a bit for each set that has a column in it
+    colours = np.zeros(size, int)
+    for column in range(size):
+        rows = by_column.indices[by_column.indptr[column] : by_column.indptr[column + 1]].tolist()
+        taken = 0
+        for row in rows:
+            taken |= used[row]
+        first_free = ~taken & (taken + 1)
+        for row in rows:
+            used[row] |= first_free
+        colours[column] = first_free.bit_length() - 1
+    return [np.flatnonzero(colours == colour) for colour in range(colours.max() + 1)]

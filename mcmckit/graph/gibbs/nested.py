@@ -1,0 +1,52 @@
+"""A sampler for densities, run on one block of a Gibbs state."""
+
+import numpy as np
+
+from mcmckit.graph.gibbs.conditional import Conditional, put
+from mcmckit.graph.tape import Tape, run
+from mcmckit.interface.step import Move, Step
+from mcmckit.numerics.arrays import Vector
+from mcmckit.numerics.jit import kernel
+from mcmckit.numerics.linalg import copy
+
+
+class NestedStep(Step):
+    """`entry` maps the block's values to a position, in `entered`; `exit` maps the position in `free` back.
+
+    The position is kept between steps, unless that map depends on unknowns outside the block.
+    """
+
+    move: Move
+    entry: Tape
+    entered: Vector
+    map_changes: bool
+    exit: Conditional
+    free: Vector
+
+    @kernel
+    def step(self, rng: np.random.Generator) -> None:
+        if self.map_changes:
+            run(self.entry)
+            copy(self.entered, self.move.position)
+        self.move.stale = True
+        self.move.step(rng)
+        copy(self.move.position, self.free)
+        run(self.exit.tape)
+        put(self.exit, self.exit.result)
+
+    @kernel
+    def report(self, stats: Vector) -> None:
+        self.move.report(stats)
+
+    @property
+    def stat_types(self) -> dict[str, type]:
+        return self.move.stat_types
+
+    def adapt(self, rng: np.random.Generator) -> None:
+        self.move.adapt(rng)
+
+    def end_warmup(self) -> None:
+        self.move.end_warmup()
+
+    def halt(self) -> None:
+        self.move.halt()

@@ -1,0 +1,54 @@
+"""Computing only some elements of an expression, at a cost in proportion to their number."""
+
+import numpy as np
+
+from mcmckit.graph import structure
+from mcmckit.graph.elementwise import Elementwise
+from mcmckit.graph.expression import Expr
+from mcmckit.graph.matrices import Linear
+from mcmckit.numerics.arrays import Array
+
+DEEPEST = 60
+"""Below this depth a node is computed whole, and then indexed."""
+
+
+def restrict(node: Expr, index: Array) -> Expr:
+    """`node.flat[index]`, with the indexing moved down towards the inputs."""
+    return structure.reshape(_restrict(node, index.ravel(), {}, DEEPEST), index.shape)
+
+
+def _restrict(node: Expr, index: Array, done: dict[tuple[Expr, bytes], Expr], depth: int) -> Expr:
+    if node.operation is None or depth == 0 or node.size == 1 or index.size == 0:
+        return structure.take(node, index)
+    wanted, places = np.unique(index, return_inverse=True)
+    if len(wanted) == node.size:
+        return structure.take(node, index)
+    key = (node, wanted.tobytes())
+    if key not in done:
+        done[key] = _part(node, wanted, done, depth - 1)
+    return structure.take(done[key], places)
+
+
+def _part(node: Expr, wanted: Array, done: dict[tuple[Expr, bytes], Expr], depth: int) -> Expr:
+    """The elements at a sorted index that has no repeats."""
+    operation, arguments = node.operation, node.arguments
+    match operation:
+        case Elementwise():
+            return operation(*(_restrict(a, wanted, done, depth) if a.shape else a for a in arguments))
+        case structure.Reshape():
+            return _restrict(arguments[0], wanted, done, depth)
+        case structure.Take():
+            return _restrict(arguments[0], operation.index.take(wanted), done, depth)
+        case structure.Pick():
+            return operation(arguments[0], _restrict(arguments[1], wanted, done, depth))
+        case Linear():
+            return Linear.of(operation.matrix[wanted])(arguments[0])
+        case structure.Scatter():
+            sources = np.flatnonzero(np.isin(operation.index, wanted))
+            scatter = structure.Scatter(np.searchsorted(wanted, operation.index[sources]), wanted.shape)
+            return scatter(_restrict(arguments[0], sources, done, depth))
+        case structure.Concatenate():
+            cuts = np.searchsorted(wanted, operation.starts)
+            parts = [(k, wanted[cuts[k] : cuts[k + 1]] - operation.starts[k]) for k in np.flatnonzero(np.diff(cuts))]
+            return structure.join([_restrict(arguments[k], index, done, depth) for k, index in parts])
+    return structure.take(node, wanted)

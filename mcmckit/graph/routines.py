@@ -1,0 +1,54 @@
+"""The tape's rare instructions. Each compiles when a model first needs it."""
+
+from mcmckit.graph.tape import Routine
+from mcmckit.interface.density import Target
+from mcmckit.numerics import linalg, special
+from mcmckit.numerics.arrays import IntVector, Vector
+from mcmckit.numerics.jit import kernel
+
+
+class CholeskyRoutine(Routine):
+    @kernel
+    def apply(self, arena: Vector, row: IntVector) -> None:
+        n, out, a = row[1], row[2], row[3]
+        linalg.copy(arena[a : a + n * n], arena[out:])
+        linalg.cholesky(arena[out : out + n * n].reshape((n, n)))
+
+
+class InverseLowerRoutine(Routine):
+    @kernel
+    def apply(self, arena: Vector, row: IntVector) -> None:
+        n, out, a = row[1], row[2], row[3]
+        for i in range(n):
+            for j in range(n):
+                rest = 1.0 if i == j else 0.0
+                for k in range(j, i):
+                    rest -= arena[a + i * n + k] * arena[out + k * n + j]
+                arena[out + i * n + j] = rest / arena[a + i * n + i]
+
+
+class GammaTailRoutine(Routine):
+    upper: bool
+
+    @kernel
+    def apply(self, arena: Vector, row: IntVector) -> None:
+        for i in range(row[1]):
+            arena[row[2] + i] = special.log_gamma_tail(arena[row[3] + i], arena[row[4] + i], self.upper)
+
+
+class BetaTailRoutine(Routine):
+    @kernel
+    def apply(self, arena: Vector, row: IntVector) -> None:
+        for i in range(row[1]):
+            arena[row[2] + i] = special.log_beta_cdf(arena[row[3] + i], arena[row[4] + i], arena[row[5] + i])
+
+
+class TargetRoutine(Routine):
+    """A compiled log density, followed by its gradient."""
+
+    target: Target
+
+    @kernel
+    def apply(self, arena: Vector, row: IntVector) -> None:
+        n, out, a = row[1], row[2], row[3]
+        arena[out] = self.target.log_density(arena[a : a + n], arena[out + 1 : out + 1 + n])

@@ -1,0 +1,210 @@
+"""Algebra that makes a tape shorter, or more accurate.
+
+Rules run as each node is built. They turn `log(sigmoid(x))` into a softplus that can't underflow, and
+the sum of a log density into a few passes over the data.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from mcmckit.graph import elementwise as ops
+from mcmckit.graph import fused, structure
+from mcmckit.graph.expression import Expr, Operation, constant
+
+DEEPEST = 12
+"""How far a rule looks into its arguments."""
+
+
+def _is(node: Expr, number: float) -> bool:
+    return node.is_constant and not node.shape and float(node.value) == number
+
+
+def _scaled(node: Expr) -> tuple[Expr, Expr] | None:
+    """The scalar and the array, where an array node is their product."""
+    if node.shape and node.operation is ops.negative:
+        return constant(-1.0), node.arguments[0]
+    if node.shape and node.operation is ops.multiply and not node.arguments[0].shape:
+        return node.arguments[0], node.arguments[1]
+    return None
+
+
+def is_positive(node: Expr, depth: int = DEEPEST) -> bool:
+    """Whether a node is positive by its form alone."""
+    if node.is_constant:
+        return bool((node.value > 0).all())
+    operation = node.operation
+    if operation in (ops.exp, ops.sigmoid, ops.softplus):
+        return True
+    keeps_sign = operation in (ops.add, ops.multiply, ops.divide, ops.sqrt, ops.square) or isinstance(
+        operation, structure.Take | structure.Reshape | structure.Fill | structure.Concatenate
+    )
+    return keeps_sign and depth > 0 and all(is_positive(argument, depth - 1) for argument in node.arguments)
+
+
+def _add(a: Expr, b: Expr) -> Expr | None:
+    if _is(a, 0) or _is(b, 0):
+        return b if _is(a, 0) else a
+    if b.operation is ops.negative:
+        return a - b.arguments[0]
+    return b + a if a.shape and not b.shape else None
+
+
+def _subtract(a: Expr, b: Expr) -> Expr | None:
+    if _is(a, 0) or _is(b, 0):
+        return -b if _is(a, 0) else a
+    if _is(a, 1) and b.operation is ops.sigmoid:
+        return ops.sigmoid(-b.arguments[0])
+    if _is(a, 1) and b.operation is ops.subtract and _is(b.arguments[0], 1):
+        return b.arguments[1]
+    return -b + a if a.shape and not b.shape else None
+
+
+def _multiply(a: Expr, b: Expr) -> Expr | None:
+    """Scalars go on the left, and move outwards, where they merge with one another."""
+    if (a.shape and not b.shape) or (b.is_constant and a.shape == b.shape):
+        return b * a
+    if _is(a, 0) or _is(a, 1):
+        return a if _is(a, 0) else b
+    if a is b:
+        return ops.square(a)
+    if not a.shape and (parts := _scaled(b)):
+        return (a * parts[0]) * parts[1]
+    if a.is_constant and not b.shape and b.operation is ops.multiply and b.arguments[0].is_constant:
+        return (a * b.arguments[0]) * b.arguments[1]
+    return None
+
+
+def _divide(a: Expr, b: Expr) -> Expr | None:
+    if _is(a, 0):
+        return a
+    return (1.0 / b) * a if b.is_constant or (a.shape and not b.shape) else None
+
+
+def _negative(x: Expr) -> Expr | None:
+    if x.operation is ops.negative:
+        return x.arguments[0]
+    parts = _scaled(x)
+    return None if parts is None else (-parts[0]) * parts[1]
+
+
+def _square(x: Expr) -> Expr | None:
+    parts = _scaled(x)
+    return None if parts is None else ops.square(parts[0]) * ops.square(parts[1])
+
+
+def _power(a: Expr, b: Expr) -> Expr | None:
+    if b.shape or not b.is_constant:
+        return None
+    forms: dict[float, Callable[[], Expr]] = {
+        0.0: lambda: constant(1.0),
+        1.0: lambda: a,
+        2.0: lambda: ops.square(a),
+        3.0: lambda: a * ops.square(a),
+        0.5: lambda: ops.sqrt(a),
+        -0.5: lambda: 1.0 / ops.sqrt(a),
+        -1.0: lambda: 1.0 / a,
+        -2.0: lambda: 1.0 / ops.square(a),
+    }
+    return forms[float(b.value)]() if float(b.value) in forms else None
+
+
+def _log(x: Expr) -> Expr | None:
+    if x.operation is ops.exp:
+        return x.arguments[0]
+    if x.operation is ops.sigmoid:
+        return -ops.softplus(-x.arguments[0])
+    if x.operation is ops.sqrt:
+        return 0.5 * ops.log(x.arguments[0])
+    if x.operation is ops.divide and _is(x.arguments[0], 1):
+        return -ops.log(x.arguments[1])
+    return None
+
+
+def _xlogy(a: Expr, b: Expr) -> Expr | None:
+    if _is(a, 0):
+        return a
+    never_zero = a.is_constant and bool((a.value != 0).all())
+    return a * ops.log(b) if never_zero or is_positive(b) else None
+
+
+def _less(a: Expr, b: Expr) -> Expr | None:
+    certain = (_is(a, 0) and is_positive(b)) or (_is(b, 1) and a.operation is ops.sigmoid)
+    return constant(1.0) if certain else None
+
+
+def _where(condition: Expr, a: Expr, b: Expr) -> Expr | None:
+    if condition.is_constant and (condition.value.all() or not condition.value.any()):
+        return a if condition.value.all() else b
+    return None
+
+
+RULES: dict[str, Callable[..., Expr | None]] = {
+    "add": _add,
+    "subtract": _subtract,
+    "multiply": _multiply,
+    "divide": _divide,
+    "negative": _negative,
+    "square": _square,
+    "power": _power,
+    "log": _log,
+    "xlogy": _xlogy,
+    "less": _less,
+    "less_equal": _less,
+    "where": _where,
+}
+
+
+def elementwise(operation: Any, arguments: tuple[Expr, ...]) -> Expr | None:
+    """A simpler form of an elementwise operation, if there is one."""
+    arrays = [argument for argument in arguments if argument.shape]
+    if len(arrays) == 1 and operation not in (ops.add, ops.multiply) and (source := _gathered(arrays[0])):
+        # f(a[index]) is f(a)[index], which is less work where the index repeats elements.
+        inner = operation(*(source[1] if argument.shape else argument for argument in arguments))
+        return source[0](inner, *arrays[0].arguments[1:])
+    rule = RULES.get(operation.name)
+    return None if rule is None else rule(*arguments)
+
+
+def _gathered(node: Expr) -> tuple[Operation, Expr] | None:
+    """The gather and its source, where a node reads every element of a smaller array."""
+    operation = node.operation
+    if isinstance(operation, structure.Take) and operation.repeats_all(node.arguments[0].size):
+        return operation, node.arguments[0]
+    return None
+
+
+def total(node: Expr, depth: int = DEEPEST) -> Expr:
+    """The sum of all of a node's elements."""
+    if node.is_constant:
+        return constant(node.value.sum())
+    if node.size == 1:
+        return structure.reshape(node, ())
+    operation, arguments = node.operation, node.arguments
+    if isinstance(operation, structure.Fill):
+        return node.size * arguments[0]
+    if depth > 0:
+        if isinstance(operation, structure.Reshape | structure.Scatter):
+            return total(arguments[0], depth - 1)
+        if operation is ops.add or operation is ops.subtract:
+            return operation(*(total(structure.broadcast(a, node.shape), depth - 1) for a in arguments))
+        if parts := _scaled(node):
+            return parts[0] * total(parts[1], depth - 1)
+    if source := _gathered(node):
+        assert isinstance(operation, structure.Take)
+        return structure.Dot()(constant(operation.counts(source[1].size)), source[1].ravel())
+    if operation is ops.multiply:
+        return _inner_product(*arguments)
+    if operation is ops.square:
+        return structure.Dot()(arguments[0], arguments[0])
+    if operation is ops.softplus:
+        return fused.softplus_sum(arguments[0])
+    if operation is ops.log1p:
+        factor, rest = _scaled(arguments[0]) or (constant(1.0), arguments[0])
+        if rest.operation is ops.square:
+            return fused.log1p_square_sum(rest.arguments[0], factor)
+    return structure.Sum()(node)
+
+
+def _inner_product(a: Expr, b: Expr) -> Expr:
+    (first, a), (second, b) = (_scaled(node) or (constant(1.0), node) for node in (a, b))
+    return first * second * structure.Dot()(a, b)

@@ -1,0 +1,282 @@
+"""Operations that move, join and add up elements. All index the flattened array, in C order."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mcmckit.graph.expression import Expr, Operation, as_expr, constant
+from mcmckit.numerics.arrays import Array, Shape
+
+
+def positions(shape: Shape) -> Array:
+    """Each element's position in the flattened array."""
+    return np.arange(math.prod(shape)).reshape(shape)
+
+
+@dataclass(eq=False)
+class Reshape(Operation):
+    shape: Shape
+
+    def evaluate(self, *values: Array) -> Any:
+        return values[0].reshape(self.shape)
+
+    def build(self, *arguments: Expr) -> Expr:
+        (x,) = arguments
+        if isinstance(x.operation, Reshape):
+            x = x.arguments[0]
+        if isinstance(x.operation, Fill):
+            return broadcast(x.arguments[0], self.shape)
+        return x if x.shape == self.shape else Expr(self.shape, self, (x,))
+
+    def pull_back(self, node: Expr, position: int, adjoint: Expr) -> Expr:
+        return reshape(adjoint, node.arguments[0].shape)
+
+
+@dataclass(eq=False)
+class Fill(Operation):
+    """One scalar in every element. Elementwise operations see through it, so it seldom reaches a tape."""
+
+    shape: Shape
+
+    def evaluate(self, *values: Array) -> Any:
+        return np.broadcast_to(values[0], self.shape)
+
+    def build(self, *arguments: Expr) -> Expr:
+        return Expr(self.shape, self, arguments)
+
+    def pull_back(self, node: Expr, position: int, adjoint: Expr) -> Expr:
+        return adjoint.sum()
+
+
+@dataclass(eq=False)
+class Take(Operation):
+    """`x.flat[index]`, for a known index."""
+
+    index: Array
+
+    def counts(self, size: int) -> Array:
+        return np.bincount(self.index.ravel(), minlength=size)
+
+    def repeats_all(self, size: int) -> bool:
+        return self.index.size > size and bool(self.counts(size).all())
+
+    @functools.cached_property
+    def is_slice(self) -> bool:
+        return self.index.size == 1 or bool((np.diff(self.index.ravel()) == 1).all())
+
+    def evaluate(self, *values: Array) -> Any:
+        if not any(values[0].strides):
+            return np.broadcast_to(values[0].flat[0], self.index.shape)
+        return values[0].take(self.index)
+
+    def build(self, *arguments: Expr) -> Expr:
+        (x,) = arguments
+        operation, index = x.operation, self.index
+        if index.size == 0:
+            return constant(np.zeros(index.shape))
+        if isinstance(operation, Reshape):
+            return self(x.arguments[0])
+        if isinstance(operation, Fill) or x.size == 1:
+            return broadcast(x.arguments[0] if isinstance(operation, Fill) else reshape(x, ()), index.shape)
+        if isinstance(operation, Take):
+            return take(x.arguments[0], operation.index.take(index))
+        if isinstance(operation, Concatenate):
+            first, last = np.searchsorted(operation.starts, [index.min(), index.max()], side="right") - 1
+            if first == last:
+                return take(x.arguments[first], index - operation.starts[first])
+        if index.size == x.size and self.is_slice:
+            return reshape(x, index.shape)
+        return Expr(index.shape, self, (x,))
+
+    def pull_back(self, node: Expr, position: int, adjoint: Expr) -> Expr:
+        return Scatter(self.index.ravel(), node.arguments[0].shape)(adjoint)
+
+
+@dataclass(eq=False)
+class Scatter(Operation):
+    """Zeros of a shape, with element i of the argument added at position `index[i]`."""
+
+    index: Array
+    shape: Shape
+
+    def evaluate(self, *values: Array) -> Any:
+        return np.bincount(self.index, values[0].ravel(), math.prod(self.shape)).reshape(self.shape)
+
+    def build(self, *arguments: Expr) -> Expr:
+        (x,) = arguments
+        size = math.prod(self.shape)
+        if size == 1:
+            return reshape(x.sum(), self.shape)
+        if self.index.size == size and np.bincount(self.index).max() == 1:
+            return take(x, np.argsort(self.index).reshape(self.shape))
+        return Expr(self.shape, self, (x,))
+
+    def pull_back(self, node: Expr, position: int, adjoint: Expr) -> Expr:
+        return take(adjoint, self.index.reshape(node.arguments[0].shape))
+
+
+@dataclass(eq=False)
+class Concatenate(Operation):
+    """The flattened arguments, end to end. `starts` has each one's first position, and then the length."""
+
+    starts: Array
+
+    def evaluate(self, *values: Array) -> Any:
+        return np.concatenate([value.ravel() for value in values])
+
+    def build(self, *arguments: Expr) -> Expr:
+        return arguments[0].ravel() if len(arguments) == 1 else Expr((int(self.starts[-1]),), self, arguments)
+
+    def pull_back(self, node: Expr, position: int, adjoint: Expr) -> Expr:
+        return take(adjoint, self.starts[position] + positions(node.arguments[position].shape))
+
+
+class Pick(Operation):
+    """`x.flat[index]`, for an index that depends on unknowns. NaN where the index is out of range."""
+
+    def evaluate(self, *values: Array) -> Any:
+        x, index = values
+        inside = (index >= 0) & (index < x.size)
+        return np.where(inside, x.take(np.where(inside, index, 0).astype(int)), np.nan)
+
+    def build(self, *arguments: Expr) -> Expr:
+        x, index = arguments
+        if index.is_constant and ((index.value >= 0) & (index.value < x.size)).all():
+            return take(x, index.value.astype(int))
+        return Expr(index.shape, self, arguments)
+
+    def pull_back(self, node: Expr, position: int, adjoint: Expr) -> Expr | None:
+        return None if position else Place(node.arguments[0].shape)(adjoint, node.arguments[1])
+
+
+@dataclass(eq=False)
+class Place(Operation):
+    """A `Scatter` whose index, the second argument, depends on unknowns."""
+
+    shape: Shape
+
+    def evaluate(self, *values: Array) -> Any:
+        return Scatter(values[1].ravel().astype(int), self.shape).evaluate(values[0])
+
+    def build(self, *arguments: Expr) -> Expr:
+        return Expr(self.shape, self, arguments)
+
+    def pull_back(self, node: Expr, position: int, adjoint: Expr) -> Expr | None:
+        return None if position else Pick()(adjoint, node.arguments[1])
+
+
+class Sum(Operation):
+    def evaluate(self, *values: Array) -> Any:
+        return values[0].sum()
+
+    def build(self, *arguments: Expr) -> Expr:
+        return Expr((), self, arguments)
+
+    def pull_back(self, node: Expr, position: int, adjoint: Expr) -> Expr:
+        return broadcast(adjoint, node.arguments[0].shape)
+
+
+class Dot(Operation):
+    """The sum of the products of two arrays of one shape."""
+
+    def evaluate(self, *values: Array) -> Any:
+        return np.vdot(*values)
+
+    def build(self, *arguments: Expr) -> Expr:
+        return Expr((), self, arguments)
+
+    def pull_back(self, node: Expr, position: int, adjoint: Expr) -> Expr | None:
+        a, b = node.arguments
+        if a is b:
+            return None if position else (2 * adjoint) * a
+        return adjoint * node.arguments[1 - position]
+
+
+class Recur(Operation):
+    """x[0] = drive[0], and x[t] = factor[t] x[t - 1] + drive[t], for two vectors of one length."""
+
+    def evaluate(self, *values: Array) -> Any:
+        factor, result = values[0], values[1].copy()
+        for t in range(1, len(result)):
+            result[t] += factor[t] * result[t - 1]
+        return result
+
+    def build(self, *arguments: Expr) -> Expr:
+        return Expr(arguments[1].shape, self, arguments)
+
+    def pull_back(self, node: Expr, position: int, adjoint: Expr) -> Expr:
+        # The adjoint follows the same recurrence, backwards in time.
+        backwards = np.arange(node.size)[::-1]
+        factor = take(node.arguments[0], np.roll(backwards, 1))
+        influence = take(self(factor, take(adjoint, backwards)), backwards)
+        return influence if position else influence * join([constant(0.0), node[:-1]])
+
+
+def reshape(x: Expr, shape: Shape) -> Expr:
+    return x if x.shape == shape else Reshape(shape)(x)
+
+
+def take(x: Expr, index: Any) -> Expr:
+    return Take(np.asarray(index, dtype=np.int64))(x)
+
+
+def join(parts: list[Expr]) -> Expr:
+    """The parts, flattened and end to end."""
+    parts = [part for part in parts if part.size]
+    return Concatenate(np.cumsum([0, *(part.size for part in parts)]))(*parts) if parts else constant([])
+
+
+def common_shape(*arrays: Any) -> Shape:
+    shapes = [array.shape for array in arrays]
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ValueError(f"The shapes {' and '.join(map(str, shapes))} do not broadcast together.") from None
+
+
+def broadcast(x: Expr, shape: Shape) -> Expr:
+    if x.shape == shape:
+        return x
+    if x.size == 1:
+        return Fill(shape)(reshape(x, ())) if shape else reshape(x, ())
+    return take(x, np.broadcast_to(positions(x.shape), shape))
+
+
+def scalar_or_broadcast(x: Expr, shape: Shape) -> Expr:
+    """The one scalar that fills `x`, if there is one, and otherwise `x` in the given shape."""
+    if isinstance(x.operation, Fill):
+        return x.arguments[0]
+    if x.is_constant and x.shape and x.size and not any(x.value.strides):
+        return constant(x.value.flat[0])
+    return reshape(x, ()) if x.size == 1 else broadcast(x, shape)
+
+
+def subscript(x: Expr, key: Any) -> Expr:
+    """`x[key]`, by NumPy's rules. Any index may be an expression."""
+    if isinstance(key, int) and x.shape and -len(x) <= key < len(x):
+        return take(x, key % len(x) * (x.size // len(x)) + positions(x.shape[1:]))
+    keys = list(key) if isinstance(key, tuple) else [key]
+    unknown = {place: index for place, index in enumerate(keys) if isinstance(index, Expr)}
+    if not unknown:
+        try:
+            return take(x, positions(x.shape)[key])
+        except IndexError as error:
+            raise ValueError(f"Bad index into {x!r}: {error}.") from None
+    if any(index is None or index is Ellipsis for index in keys):
+        raise ValueError("An index that depends on unknowns can't stand beside None or `...`.")
+    at_zero = tuple(np.zeros(k.shape, int) if isinstance(k, Expr) else k for k in keys)
+    flat = as_expr(positions(x.shape)[at_zero])
+    for axis, index in unknown.items():
+        # Let NumPy show where each element of the index lands in the result.
+        along = positions((index.size,) + (1,) * (x.ndim - axis - 1))
+        layout = np.broadcast_to(along, (*x.shape[:axis], index.size, *x.shape[axis + 1 :]))
+        landing = layout[(*at_zero[:axis], positions(index.shape), *at_zero[axis + 1 :])]
+        if x.ndim > 1:
+            index = Pick()(np.arange(x.shape[axis]) * math.prod(x.shape[axis + 1 :]), index)
+        flat = take(index, landing) if x.ndim == 1 else flat + take(index, landing)
+    return Pick()(x, flat)

@@ -1,0 +1,306 @@
+"""The tape: a table of vector instructions over one array of floats, and the kernel that runs it.
+
+Every graph runs on this one kernel, so a new model compiles nothing. An instruction is a row
+(code, n, out, a, b, c, m, routine): it writes n elements at `out`, from the operands at `a`, `b` and
+`c`. Movements keep their index table in `c`, and the length of their other side in `m`.
+The result never overlaps an operand.
+"""
+
+import numpy as np
+
+from mcmckit.graph.codes import Code
+from mcmckit.numerics import elementary, special
+from mcmckit.numerics.arrays import IntMatrix, IntVector, Matrix, Vector
+from mcmckit.numerics.jit import inline, kernel
+from mcmckit.numerics.linalg import copy
+from mcmckit.numerics.raw import pointer, use_widest_vectors
+from mcmckit.numerics.record import Record, virtual
+
+
+class Routine(Record):
+    """A rare instruction, compiled apart from the rest when a model first needs it."""
+
+    @virtual
+    def apply(self, arena: Vector, row: IntVector) -> None:
+        """Carry out one instruction."""
+
+
+class Tape(Record):
+    """Instructions, with the index tables and routines that they name, and the arena that they work in."""
+
+    instructions: IntMatrix
+    indices: IntVector
+    routines: list[Routine]
+    arena: Vector
+
+
+@kernel
+def run(tape: Tape) -> None:
+    """Carry out every instruction in order."""
+    rows, arena = tape.instructions, tape.arena
+    for step in range(len(rows)):
+        code, n, m = rows[step, 0], rows[step, 1], rows[step, 6]
+        out, a, b = (pointer(arena, rows[step, 2]), pointer(arena, rows[step, 3]), pointer(arena, rows[step, 4]))
+        if n == 1 and code <= Code.COPY:
+            out[0] = _scalar_arithmetic(code, a[0], b[0])
+        elif code <= Code.DOT:
+            _arithmetic(code, n, out, a, b)
+        elif code <= Code.RECUR:
+            _movement(code, n, out, a, b, pointer(tape.indices, rows[step, 5]), m)
+        elif code == Code.MATRIX_VECTOR:
+            _matrix_vector(n, m, out, a, b)
+        elif code == Code.MATRIX_MATRIX:
+            inner = rows[step, 5]
+            for i in range(m):
+                _vector_matrix(inner, n, pointer(arena, rows[step, 2] + i * n), a, i * inner, b)
+        elif code <= Code.LOG1P_SQUARE_SUM:
+            _exp_and_log(code, n, out, a, b)
+        elif code <= Code.XDIVY:
+            _choices(code, n, out, a, b, pointer(arena, rows[step, 5]))
+        elif code <= Code.LOG_NORMAL_CDF:
+            for i in range(n):
+                out[i] = _special(code, a[i], b[i])
+        else:
+            tape.routines[rows[step, 7]].apply(arena, rows[step])
+
+
+@inline
+def _scalar_arithmetic(code: int, a: float, b: float) -> float:
+    if code == Code.ADD or code == Code.SCALAR_ADD:
+        return a + b
+    if code == Code.SUBTRACT or code == Code.SCALAR_SUBTRACT:
+        return a - b
+    if code == Code.MULTIPLY or code == Code.SCALAR_MULTIPLY:
+        return a * b
+    if code == Code.DIVIDE or code == Code.SCALAR_DIVIDE:
+        return a / b
+    if code == Code.NEGATIVE:
+        return -a
+    return a * a if code == Code.SQUARE else a
+
+
+@kernel
+def _arithmetic(code: int, n: int, out: Vector, a: Vector, b: Vector) -> None:
+    scalar, total = a[0], 0.0
+    if code == Code.ADD:
+        for i in range(n):
+            out[i] = a[i] + b[i]
+    elif code == Code.SCALAR_ADD:
+        for i in range(n):
+            out[i] = scalar + b[i]
+    elif code == Code.SUBTRACT:
+        for i in range(n):
+            out[i] = a[i] - b[i]
+    elif code == Code.SCALAR_SUBTRACT:
+        for i in range(n):
+            out[i] = scalar - b[i]
+    elif code == Code.MULTIPLY:
+        for i in range(n):
+            out[i] = a[i] * b[i]
+    elif code == Code.SCALAR_MULTIPLY:
+        for i in range(n):
+            out[i] = scalar * b[i]
+    elif code == Code.DIVIDE:
+        for i in range(n):
+            out[i] = a[i] / b[i]
+    elif code == Code.SCALAR_DIVIDE:
+        for i in range(n):
+            out[i] = scalar / b[i]
+    elif code == Code.NEGATIVE:
+        for i in range(n):
+            out[i] = -a[i]
+    elif code == Code.SQUARE:
+        for i in range(n):
+            out[i] = a[i] * a[i]
+    elif code == Code.COPY:
+        for i in range(n):
+            out[i] = a[i]
+    elif code == Code.FILL:
+        for i in range(n):
+            out[i] = scalar
+    elif code == Code.SUM:
+        for i in range(n):
+            total += a[i]
+        out[0] = total
+    else:
+        for i in range(n):
+            total += a[i] * b[i]
+        out[0] = total
+
+
+@kernel
+def _movement(code: int, n: int, out: Vector, a: Vector, b: Vector, index: IntVector, m: int) -> None:
+    """An index that comes in long runs is stored as n triples (position, start, length)."""
+    if code == Code.SCATTER or code == Code.SEGMENT_SUM or code == Code.PLACE:
+        for i in range(m):
+            out[i] = 0.0
+    if code == Code.GATHER:
+        for i in range(n):
+            out[i] = a[index[i]]
+    elif code == Code.SCATTER:
+        for i in range(n):
+            out[index[i]] += a[i]
+    elif code == Code.REPEAT:
+        for run in range(n):
+            value, start = a[index[3 * run]], index[3 * run + 1]
+            for i in range(index[3 * run + 2]):
+                out[start + i] = value
+    elif code == Code.SEGMENT_SUM:
+        for run in range(n):
+            total, start = 0.0, index[3 * run + 1]
+            for i in range(index[3 * run + 2]):
+                total += a[start + i]
+            out[index[3 * run]] += total
+    elif code == Code.PICK:
+        for i in range(n):
+            out[i] = a[int(b[i])] if 0.0 <= b[i] < m else np.nan
+    elif code == Code.PLACE:
+        for i in range(n):
+            if 0.0 <= b[i] < m:
+                out[int(b[i])] += a[i]
+    else:
+        state = out[0] = b[0]
+        for i in range(1, n):
+            state = out[i] = b[i] + (a[i] * state)
+
+
+@kernel
+def _matrix_vector(rows: int, length: int, out: Vector, matrix: Vector, x: Vector) -> None:
+    """Four rows at a time share each load of the vector."""
+    for row in range(0, rows - 3, 4):
+        start = row * length
+        t0 = t1 = t2 = t3 = 0.0
+        for i in range(length):
+            t0 += matrix[start + i] * x[i]
+            t1 += matrix[start + length + i] * x[i]
+            t2 += matrix[start + 2 * length + i] * x[i]
+            t3 += matrix[start + 3 * length + i] * x[i]
+        out[row], out[row + 1], out[row + 2], out[row + 3] = t0, t1, t2, t3
+    for row in range(rows - rows % 4, rows):
+        total = 0.0
+        for i in range(length):
+            total += matrix[row * length + i] * x[i]
+        out[row] = total
+
+
+@kernel
+def _vector_matrix(rows: int, length: int, out: Vector, x: Vector, first: int, matrix: Vector) -> None:
+    """Four rows at a time share each store of the result."""
+    for i in range(length):
+        out[i] = 0.0
+    for row in range(0, rows - 3, 4):
+        start, k = row * length, first + row
+        x0, x1, x2, x3 = x[k], x[k + 1], x[k + 2], x[k + 3]
+        for i in range(length):
+            pair = x0 * matrix[start + i] + x1 * matrix[start + length + i]
+            out[i] += pair + x2 * matrix[start + 2 * length + i] + x3 * matrix[start + 3 * length + i]
+    for row in range(rows - rows % 4, rows):
+        x0 = x[first + row]
+        for i in range(length):
+            out[i] += x0 * matrix[row * length + i]
+
+
+@kernel
+def _exp_and_log(code: int, n: int, out: Vector, a: Vector, b: Vector) -> None:
+    use_widest_vectors()
+    total = 0.0
+    if code == Code.SQRT:
+        for i in range(n):
+            out[i] = np.sqrt(a[i])
+    elif code == Code.EXP:
+        for i in range(n):
+            out[i] = elementary.exp(a[i])
+    elif code == Code.LOG:
+        for i in range(n):
+            out[i] = elementary.log(a[i])
+    elif code == Code.LOG1P:
+        for i in range(n):
+            out[i] = elementary.log1p(a[i])
+    elif code == Code.SIGMOID:
+        for i in range(n):
+            out[i] = elementary.sigmoid(a[i])
+    elif code == Code.SOFTPLUS:
+        for i in range(n):
+            out[i] = elementary.softplus(a[i])
+    elif code == Code.LOGADDEXP:
+        for i in range(n):
+            out[i] = elementary.log_add_exp(a[i], b[i])
+    elif code == Code.SOFTPLUS_SUM:
+        # Each factor is at most 2, so a thousand of them can share one logarithm.
+        for start in range(0, n, 1000):
+            product = 1.0
+            for i in range(start, min(start + 1000, n)):
+                small = elementary.exp(-abs(a[i]))
+                product *= 1.0 + small
+                total += a[i] if a[i] > 0.0 else 0.0
+                out[1 + i] = (small if a[i] < 0.0 else 1.0) / (1.0 + small)
+            total += np.log(product)
+        out[0] = total
+    else:
+        factor, weighted = b[0], 0.0
+        for i in range(n):
+            scaled = factor * a[i] * a[i]
+            slope = a[i] / (1.0 + scaled)
+            total += elementary.log1p(scaled)
+            weighted += slope * a[i]
+            out[1 + i] = 2.0 * factor * slope
+        out[0], out[1 + n] = total, weighted
+
+
+@kernel
+def _choices(code: int, n: int, out: Vector, a: Vector, b: Vector, c: Vector) -> None:
+    if code == Code.ABSOLUTE:
+        for i in range(n):
+            out[i] = abs(a[i])
+    elif code == Code.FLOOR:
+        for i in range(n):
+            out[i] = np.floor(a[i])
+    elif code == Code.LESS:
+        for i in range(n):
+            out[i] = a[i] < b[i]
+    elif code == Code.LESS_EQUAL:
+        for i in range(n):
+            out[i] = a[i] <= b[i]
+    elif code == Code.EQUAL:
+        for i in range(n):
+            out[i] = a[i] == b[i]
+    elif code == Code.WHERE:
+        for i in range(n):
+            yes, no = b[i], c[i]
+            out[i] = yes if a[i] != 0.0 else no
+    elif code == Code.XLOGY:
+        for i in range(n):
+            product = a[i] * elementary.log(b[i])
+            out[i] = product if a[i] != 0.0 else 0.0
+    else:
+        for i in range(n):
+            ratio = a[i] / b[i]
+            out[i] = ratio if a[i] != 0.0 else 0.0
+
+
+@kernel
+def _special(code: int, a: float, b: float) -> float:
+    if code == Code.POWER:
+        return a**b
+    if code == Code.EXPM1:
+        return np.expm1(a)
+    if code == Code.TANH:
+        return np.tanh(a)
+    if code == Code.SIN:
+        return np.sin(a)
+    if code == Code.COS:
+        return np.cos(a)
+    if code == Code.ARCTAN:
+        return np.arctan(a)
+    if code == Code.LOG_GAMMA:
+        return special.log_gamma(a)
+    return special.digamma(a) if code == Code.DIGAMMA else special.log_normal_cdf(a)
+
+
+@kernel
+def run_rows(tape: Tape, inputs: Matrix, result: Vector, results: Matrix) -> None:
+    """Run a tape with each row of inputs at the front of its arena, and keep each result."""
+    for row in range(len(inputs)):
+        copy(inputs[row], tape.arena)
+        run(tape)
+        copy(result, results[row])

@@ -1,0 +1,76 @@
+"""The parts of a graph: its unknowns, and the terms whose sum is its log density."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcmckit.graph.distributions.base import Distribution, select
+from mcmckit.graph.expression import Expr, constant, inputs_of
+from mcmckit.graph.program import evaluate
+from mcmckit.graph.supports import Support
+from mcmckit.numerics.arrays import Array, Shape
+
+
+@dataclass(eq=False)
+class Term:
+    """The statement `value ~ distribution`. It has a log density for each element of its batch."""
+
+    name: str
+    distribution: Distribution
+    value: Expr
+
+    @property
+    def batch(self) -> Shape:
+        return self.distribution.batch_of(self.value)
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.batch)
+
+    def log_density(self) -> Expr:
+        return self.distribution.log_density(self.value)
+
+    def inputs(self) -> set[Expr]:
+        return inputs_of([self.value, *(argument for argument, _ in self.distribution.arguments())])
+
+    def at(self, index: Array) -> "Term":
+        """The term for some elements of the batch, given by position."""
+        if np.array_equal(index, np.arange(self.count)):
+            return self
+        value = select(self.value, self.distribution.event_axes, index, self.batch)
+        return Term(self.name, self.distribution.at(index, self.batch), value)
+
+    def draw(self, values: dict[Expr, Array], count: int, rng: np.random.Generator) -> Array:
+        """A draw of the value for each of `count` settings of the unknowns that it depends on."""
+        unknown = [argument for argument, _ in self.distribution.arguments() if not argument.is_constant]
+        results = dict(zip(unknown, evaluate(unknown, values, count))) if unknown else {}
+
+        def known(argument: Expr, axes: int) -> Expr:
+            if argument.is_constant:
+                return argument
+            padding = (1,) * (len(self.batch) + axes - argument.ndim)
+            return constant(results[argument].reshape(count, *padding, *argument.shape))
+
+        return self.distribution.map(known).draw(rng, (count, *self.value.shape))
+
+
+@dataclass(eq=False)
+class Unknown(Term):
+    """A parameter, with its prior. Samplers move it as `offset + scale * free`, before any constraint."""
+
+    offset: Expr
+    scale: Expr
+
+    @property
+    def support(self) -> Support:
+        return self.distribution.support
+
+    def constrain(self, free: Expr) -> tuple[Expr, Expr]:
+        """The value for a free array, and the log Jacobian determinant."""
+        value, log_jacobian = self.support.constrain(self.offset + self.scale * free)
+        return value, log_jacobian + np.log(self.scale).sum() * (free.size / self.scale.size)
+
+    def unconstrain(self) -> Expr:
+        """The free array, as a function of this and other unknowns' values."""
+        return (self.support.unconstrain(self.value) - self.offset) / self.scale
