@@ -1,0 +1,98 @@
+"""The metric of Hamiltonian Monte Carlo: a linear map x = A y under which the posterior is nearly round.
+
+A = diag(scale) (I + Uᵀ diag(stretch) U), where the rows of U are orthonormal. With no rows it is
+diagonal, with a few it has low rank, and with all of them it is dense. The inverse mass matrix is A Aᵀ.
+
+It is fitted to draws and their gradients together (Seyboldt, Carlson and Carpenter, arXiv 2603.18845).
+For a Gaussian with covariance S the gradients have covariance S⁻¹, so S solves
+S cov(gradients) S = cov(draws). That holds exactly for any sample, even one far from equilibrium.
+"""
+
+import numpy as np
+
+from mcmckit.numerics.arrays import Array, Matrix, Vector
+from mcmckit.numerics.jit import kernel
+from mcmckit.numerics.record import Record
+
+LARGEST_DENSE = 100
+MOST_DIRECTIONS = 16
+"""How many directions the draws, and as many the gradients, may propose for a low-rank metric."""
+
+
+class Metric(Record):
+    scale: Vector
+    directions: Matrix
+    stretch: Vector
+
+
+@kernel
+def stretch(metric: Metric, vector: Vector) -> None:
+    """Multiply a vector by I + Uᵀ diag(stretch) U, in place. The directions don't interact."""
+    directions = metric.directions
+    for k in range(len(directions)):
+        along = 0.0
+        for i in range(vector.size):
+            along += directions[k, i] * vector[i]
+        along *= metric.stretch[k]
+        for i in range(vector.size):
+            vector[i] += along * directions[k, i]
+
+
+def diagonal_metric(scale: Vector) -> Metric:
+    return Metric(scale=scale, directions=np.empty((0, scale.size)), stretch=np.empty(0))
+
+
+def fit_metric(draws: Matrix, gradients: Matrix, previous: Metric, form: str) -> Metric:
+    """The metric that whitens these draws. `form` is "diagonal", "dense" or "auto"."""
+    with np.errstate(all="ignore"):
+        rounding = 1e-9 * np.abs(gradients[0])
+        draws, gradients = draws - draws.mean(axis=0), gradients - gradients.mean(axis=0)
+        spread, slope = np.linalg.norm(draws, axis=0), np.linalg.norm(gradients, axis=0)
+        # A gradient that never changes, as on one side of a Laplace density, says nothing of the scale.
+        scale = np.where(slope > rounding, np.sqrt(spread / slope), spread / np.sqrt(len(draws)))
+        usable = (scale > 0) & np.isfinite(scale) & (spread > 1e-13 * previous.scale)
+        scale = np.where(usable, scale, previous.scale)
+        draws, gradients = draws / scale, gradients * scale
+    count, size = draws.shape
+    if form == "diagonal" or size == 1 or not (usable & (slope > rounding)).all():
+        return diagonal_metric(scale)
+
+    if count >= 2 * size + 4 and (size <= LARGEST_DENSE or form == "dense"):
+        variances, directions = _balance(draws, gradients)
+        # A direction is worth its cost only if it stands out from the noise of the estimate.
+        least = 1.0 if form == "dense" else 1.1 + np.sqrt(size / count)
+    else:
+        # One half proposes directions and the other measures them, so that noise is not taken for shape.
+        half, rank = count // 2, min(MOST_DIRECTIONS, count // 16)
+        if rank == 0:
+            return diagonal_metric(scale)
+        basis = np.linalg.qr(np.hstack([_widest(draws[:half], rank), _widest(gradients[:half], rank)]))[0]
+        variances, within = _balance(draws[half:] @ basis, gradients[half:] @ basis)
+        # The scale should suit all the other directions, which a few wide or narrow ones have drawn it away from.
+        outside = [np.linalg.norm(rows - rows @ basis @ basis.T) for rows in (draws[half:], gradients[half:])]
+        bulk = outside[0] / outside[1] if 2 * rank < size and min(outside) > 0 else 1.0
+        scale, variances = scale * np.sqrt(bulk), variances / bulk
+        directions, least = basis @ within, 2.0
+    kept = np.abs(np.log(variances)) >= np.log(least)
+    return Metric(scale=scale, directions=directions.T[kept], stretch=np.sqrt(variances[kept]) - 1)
+
+
+def _widest(rows: Matrix, count: int) -> Matrix:
+    """Columns that span the directions in which the rows vary most."""
+    return rows.T @ np.linalg.eigh(rows @ rows.T)[1][:, -count:]
+
+
+def _balance(draws: Matrix, gradients: Matrix) -> tuple[Array, Array]:
+    """The eigenvalues and eigenvectors of the S that solves S cov(gradients) S = cov(draws)."""
+
+    def root(rows: Matrix) -> Matrix:
+        # The ridge leaves a direction at 1 when neither the draws nor the gradients have explored it.
+        ridge = 1e-8 * min(np.linalg.norm(draws), np.linalg.norm(gradients)) + 1e-150
+        padded = np.vstack([rows - rows.mean(axis=0), ridge * np.eye(rows.shape[1])])
+        return np.asarray(np.linalg.qr(padded, mode="r"))
+
+    # With cov(draws) = XᵀX, cov(gradients) = GᵀG and X Gᵀ = U D Vᵀ, the solution is S = Xᵀ U D⁻¹ Uᵀ X.
+    x = root(draws)
+    u, d, _ = np.linalg.svd(x @ root(gradients).T)
+    directions, sds, _ = np.linalg.svd(x.T @ u / np.sqrt(np.maximum(d, 1e-300)))
+    return np.clip(sds**2, 1e-12, 1e12), directions

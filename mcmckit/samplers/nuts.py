@@ -1,0 +1,235 @@
+"""The No-U-Turn Sampler (Hoffman and Gelman 2014), with multinomial sampling (Betancourt 2017).
+
+Give the current point a random momentum, and follow Hamilton's equations. Double the trajectory, forwards
+or backwards at random, until it turns back on itself. The next draw is one of its points, each weighted
+by exp(-energy). `step_size` is the papers' ε and `depth` their j.
+"""
+
+from typing import ClassVar
+
+import numpy as np
+
+from mcmckit.interface.density import Target
+from mcmckit.interface.sampler import DensitySampler
+from mcmckit.interface.step import Move
+from mcmckit.numerics.arrays import Matrix, Vector
+from mcmckit.numerics.jit import kernel
+from mcmckit.numerics.linalg import copy
+from mcmckit.samplers.hamiltonian import Point, copy_point, draw_momentum, energy, evaluate, leapfrog, point_at
+from mcmckit.samplers.metric import Metric, diagonal_metric, fit_metric
+from mcmckit.samplers.step_size import StepSize, learn, restart
+from mcmckit.samplers.u_turn import Stretches, empty_stack, merge_turns, push, reverse
+
+DIVERGENCE = 1000.0
+"""A rise in energy that shows the integrator has left the true trajectory for good."""
+FIRST_DEPTH = 5
+"""The depth limit in the first warm-up window. It grows by one a window, as the metric improves."""
+
+
+class NUTS(DensitySampler):
+    """The No-U-Turn Sampler, for any model with a gradient.
+
+    Parameters
+    ----------
+    target_accept : float
+        The mean acceptance probability that warm-up tunes the step size to. Raise it against divergences.
+    max_depth : int
+        A trajectory has at most 2**max_depth - 1 steps.
+    metric : {"auto", "diagonal", "dense"}
+        "auto" corrects for those correlations that the warm-up shows clearly: none, a few or all.
+
+    Examples
+    --------
+    >>> NUTS(target_accept=0.95)
+    NUTS(target_accept=0.95, max_depth=10, metric='auto')
+    """
+
+    view: ClassVar[str] = "gradient"
+
+    def __init__(self, target_accept: float = 0.8, max_depth: int = 10, metric: str = "auto") -> None:
+        if not 0 < target_accept < 1:
+            raise ValueError(f"target_accept must be between 0 and 1, not {target_accept!r}.")
+        if max_depth not in range(1, 21):
+            raise ValueError(f"max_depth must be a whole number from 1 to 20, not {max_depth!r}.")
+        if metric not in ("auto", "diagonal", "dense"):
+            raise ValueError(f"metric must be 'auto', 'diagonal' or 'dense', not {metric!r}.")
+        self.target_accept, self.max_depth, self.metric = target_accept, int(max_depth), metric
+
+    def move(self, target: Target, position: Vector) -> "NutsMove":
+        size = position.size
+        current, forward, backward, candidate = (point_at(x) for x in [position, *np.zeros((3, size))])
+        target.log_density(position, current.gradient)
+        # Until there are draws to learn from, a steep direction is taken to be a narrow one.
+        scale = np.clip(np.abs(current.gradient), 1, 1e200) ** -0.5
+        draws, gradients = np.empty((2, int(np.clip(2**21 // size, 32, 400)), size))
+        return NutsMove(
+            _settings=self,
+            target=target,
+            position=position,
+            metric=diagonal_metric(scale),
+            step_size=StepSize(target_accept=self.target_accept),
+            depth_limit=min(FIRST_DEPTH, self.max_depth),
+            current=current,
+            forward=forward,
+            backward=backward,
+            candidate=candidate,
+            stack=empty_stack(self.max_depth, size),
+            window_draws=draws,
+            window_gradients=gradients,
+        )
+
+
+class Trajectory(Move):
+    """The state of NUTS. Weights are exp(-energy), as multiples of the largest so far."""
+
+    target: Target
+    metric: Metric
+    step_size: StepSize
+    depth_limit: int
+    current: Point
+    forward: Point
+    backward: Point
+    candidate: Point
+    stack: Stretches
+    start_energy: float = 0.0
+    least_energy: float = 0.0
+    old_weight: float = 0.0
+    new_weight: float = 0.0
+    depth: int = 0
+    steps: int = 0
+    acceptance: float = 0.0
+    diverging: bool = False
+    halted: bool = False
+
+
+@kernel
+def transition(path: Trajectory, rng: np.random.Generator) -> None:
+    """Replace the current point by the next draw."""
+    draw_momentum(path.current, rng)
+    copy_point(path.current, path.forward)
+    copy_point(path.current, path.backward)
+    path.start_energy = path.least_energy = energy(path.current)
+    path.old_weight, path.acceptance = 1.0, 0.0
+    path.depth = path.steps = path.stack.height = 0
+    path.diverging = False
+    push(path.stack, path.current.momentum)
+
+    going_forward = True
+    while path.depth < path.depth_limit:
+        if rng.random() < 0.5:
+            going_forward = not going_forward
+            reverse(path.stack)
+        if not double(path, going_forward, rng):
+            break
+        path.depth += 1
+        # Favouring the new half over the old one carries the chain further, and keeps detailed balance.
+        if rng.random() * path.old_weight < path.new_weight:
+            copy_point(path.candidate, path.current)
+        path.old_weight += path.new_weight
+        if merge_turns(path.stack):
+            break
+    path.acceptance /= path.steps
+
+
+@kernel
+def double(path: Trajectory, going_forward: bool, rng: np.random.Generator) -> bool:
+    """Add 2**depth points at one end and choose a candidate among them. False if they diverge or turn."""
+    end = path.forward if going_forward else path.backward
+    step_size = path.step_size.value if going_forward else -path.step_size.value
+    path.new_weight = 0.0
+    for count in range(1, (1 << path.depth) + 1):
+        leapfrog(path.target, path.metric, end, step_size)
+        path.steps += 1
+        level = energy(end)
+        path.diverging = not level - path.start_energy < DIVERGENCE
+        if path.diverging or path.halted:
+            return False
+
+        if level < path.least_energy:
+            rescale = np.exp(level - path.least_energy)
+            path.old_weight *= rescale
+            path.new_weight *= rescale
+            path.least_energy = level
+        weight = np.exp(path.least_energy - level)
+        path.new_weight += weight
+        path.acceptance += 1.0 if level < path.start_energy else np.exp(path.start_energy - level)
+        if count == 1 or rng.random() * path.new_weight < weight:
+            copy_point(end, path.candidate)
+
+        # Each factor of two in the count completes one subtree of the papers' binary tree.
+        push(path.stack, end.momentum)
+        while count % 2 == 0:
+            if merge_turns(path.stack):
+                return False
+            count //= 2
+    return True
+
+
+@kernel
+def find_step_size(path: Trajectory, rng: np.random.Generator) -> float:
+    """Double or halve the step until one leapfrog's acceptance crosses a half (the paper's algorithm 4)."""
+    step_size, growing = path.step_size.value, False
+    draw_momentum(path.current, rng)
+    for attempt in range(200):
+        copy_point(path.current, path.forward)
+        leapfrog(path.target, path.metric, path.forward, step_size)
+        accepted = energy(path.forward) - energy(path.current) < np.log(2.0)
+        growing = accepted if attempt == 0 else growing
+        if accepted != growing or path.halted:
+            break
+        step_size *= 2.0 if growing else 0.5
+    return 0.5 * step_size if growing else step_size
+
+
+class NutsMove(Trajectory):
+    """NUTS with its warm-up, which keeps the latest draws and gradients of each window."""
+
+    _settings: NUTS
+    window_draws: Matrix
+    window_gradients: Matrix
+    window_count: int = 0
+    tuning: bool = True
+    new_metric: bool = True
+
+    @kernel
+    def step(self, rng: np.random.Generator) -> None:
+        if self.stale or self.new_metric:
+            evaluate(self.target, self.metric, self.current)
+        if self.new_metric:
+            restart(self.step_size, find_step_size(self, rng))
+        self.stale = self.new_metric = False
+        transition(self, rng)
+        if self.tuning:
+            learn(self.step_size, self.acceptance)
+            row = self.window_count % len(self.window_draws)
+            copy(self.position, self.window_draws[row])
+            copy(self.current.gradient, self.window_gradients[row])
+            self.window_count += 1
+
+    @kernel
+    def report(self, stats: Vector) -> None:
+        stats[0], stats[1], stats[2] = self.current.log_density, energy(self.current), self.step_size.value
+        stats[3], stats[4], stats[5] = self.acceptance, self.depth, self.steps
+        stats[6], stats[7] = self.diverging, self.depth == self.depth_limit
+
+    @property
+    def stat_types(self) -> dict[str, type]:
+        floats = dict.fromkeys(["lp", "energy", "step_size", "acceptance_rate"], float)
+        return floats | {"tree_depth": int, "n_steps": int, "diverging": bool, "reached_max_treedepth": bool}
+
+    def adapt(self, rng: np.random.Generator) -> None:
+        kept = len(self.window_draws)
+        rows = np.arange(max(self.window_count - kept, 0), self.window_count) % kept
+        self.metric = fit_metric(
+            self.window_draws[rows], self.window_gradients[rows], self.metric, self._settings.metric
+        )
+        self.step_size.value = 1.0
+        self.depth_limit = min(self.depth_limit + 1, self._settings.max_depth)
+        self.window_count, self.new_metric = 0, True
+
+    def end_warmup(self) -> None:
+        self.step_size.value = np.exp(self.step_size.log_average)
+        self.depth_limit, self.tuning = self._settings.max_depth, False
+
+    def halt(self) -> None:
+        self.halted = True

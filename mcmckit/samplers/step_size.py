@@ -1,0 +1,39 @@
+"""Tuning a step size by dual averaging (Hoffman and Gelman 2014, section 3.2)."""
+
+import numpy as np
+
+from mcmckit.numerics.jit import kernel
+from mcmckit.numerics.record import Record
+
+# The paper's γ, t₀ and κ.
+SHRINKAGE = 0.1
+DELAY = 10.0
+FORGETTING = 0.75
+
+
+class StepSize(Record):
+    """`value` is the step to use now. It swings about while tuning; `log_average` is what it settles to."""
+
+    target_accept: float
+    value: float = 1.0
+    log_centre: float = 0.0
+    log_average: float = 0.0
+    shortfall: float = 0.0
+    count: int = 0
+
+
+@kernel
+def restart(step_size: StepSize, value: float) -> None:
+    step_size.value, step_size.shortfall, step_size.count = value, 0.0, 0
+    step_size.log_centre = step_size.log_average = np.log(value)
+
+
+@kernel
+def learn(step_size: StepSize, acceptance: float) -> None:
+    """Shrink the step if acceptance has fallen short of the target on average, and grow it otherwise."""
+    step_size.count += 1
+    count = step_size.count
+    step_size.shortfall += (step_size.target_accept - acceptance - step_size.shortfall) / (count + DELAY)
+    log_value = step_size.log_centre - np.sqrt(count) / SHRINKAGE * step_size.shortfall
+    step_size.log_average += (log_value - step_size.log_average) * count**-FORGETTING
+    step_size.value = np.exp(log_value)

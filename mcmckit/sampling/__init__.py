@@ -1,0 +1,1 @@
+"""Running a sampler on a model: chains, threads, progress and interruption."""

@@ -1,0 +1,77 @@
+import errno
+from pathlib import Path
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pytest
+
+import mcmckit as mk
+from mcmckit import storage
+
+
+def own_model():
+    g = mk.Graph()
+    b = g.param("b/µ %", mk.Normal(mean=0, sd=2), shape=2)
+    g.observe("y", mk.Normal(mean=b[np.arange(40) % 2], sd=1), np.sin(np.arange(40)))
+    g.derive("gap", b[0] - b[1])
+    return g
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return mk.sample(own_model(), seed=3)
+
+
+@pytest.mark.parametrize("model", [own_model(), mk.GammaPoisson(counts=[4, 7, 5, 6] * 5)], ids=["own", "built in"])
+def test_a_fit_comes_back_whole(model, tmp_path):
+    post = mk.sample(model, seed=3)
+    for path in [tmp_path / "first.nc", tmp_path / "again.nc"]:
+        (post if path.stem == "first" else mk.load(tmp_path / "first.nc")).save(path)
+        loaded = mk.load(path)
+        pd.testing.assert_frame_equal(loaded.summary(), post.summary())
+        assert loaded.info == post.info and loaded.seed == 3 and loaded.stats["diverging"].dtype == bool
+        for criterion in [mk.dic, mk.waic, mk.loo]:
+            assert criterion(loaded).elpd == criterion(post).elpd
+        np.testing.assert_equal(loaded.predictive(100), post.predictive(100))
+
+
+def test_arviz_opens_it(fit, tmp_path):
+    fit.save(tmp_path / "fit.nc")
+    data = az.from_netcdf(tmp_path / "fit.nc")
+    assert {"posterior", "sample_stats", "observed_data", "posterior_predictive"} <= set(data.groups())
+    assert az.summary(data, round_to="none").loc["gap", "ess_bulk"] == pytest.approx(mk.ess(fit["gap"]))
+
+
+def test_a_full_disk_leaves_the_old_file(fit, tmp_path, monkeypatch):
+    def fill_up(path, content):
+        path.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / "fit.nc").write_text("old")
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    with pytest.raises(OSError, match=r"fit\.nc: No space"):
+        fit.save(tmp_path / "fit.nc")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_files_that_can_not_be_read_say_why(fit, tmp_path, monkeypatch):
+    path = tmp_path / "fit.nc"
+    fit.save(path)
+    path.write_bytes(path.read_bytes()[:-5000])
+    with pytest.raises(ValueError, match="cut short"):
+        mk.load(path)
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "FORMAT_VERSION", 99)
+        fit.save(path)
+    with pytest.raises(ValueError, match="format 99"):
+        mk.load(path)
+    storage.write(path, {}, {"model": {"kind": "load", "settings": {}}})
+    with pytest.raises(ValueError, match="unknown kind 'load'"):
+        mk.load(path)
+
+
+def test_elements_by_label_and_unknown_names(fit):
+    np.testing.assert_array_equal(fit["b/µ %[1]"], fit["b/µ %"][..., 1])
+    with pytest.raises(ValueError, match=r"no 'c'\. It has"):
+        fit["c"]
