@@ -79,6 +79,8 @@ from mcmckit.graph.matrices import inverse as inverse
 from mcmckit.interface.model import Model as Model
 from mcmckit.interface.model import ModelWarning as ModelWarning
 from mcmckit.interface.sampler import Sampler as Sampler
+from mcmckit.io.bugs_data import read_bugs_data as read_bugs_data
+from mcmckit.models.bugs.model import BugsModel as BugsModel
 from mcmckit.models.conjugate import BetaBinomial as BetaBinomial
 from mcmckit.models.conjugate import ConjugateRegression as ConjugateRegression
 from mcmckit.models.conjugate import DirichletMultinomial as DirichletMultinomial
