@@ -155,6 +155,15 @@ class Graph(Model):
         return {name: unknown.value for name, unknown in self.unknowns.items()} | self.derived
 
     @property
+    def whole_numbers(self) -> set[str]:
+        """The quantities that the posterior holds as integers."""
+        return {name for name, unknown in self.unknowns.items() if unknown.support.discrete}
+
+    def starting_values(self, init: Values, chain: int) -> Values:
+        """Where some unknowns start in one chain of Gibbs, given the user's `init`. NaN leaves an element open."""
+        return init
+
+    @property
     def parameters(self) -> dict[str, Shape]:
         return {name: unknown.value.shape for name, unknown in self.unknowns.items()}
 

@@ -1,5 +1,7 @@
 """Computing only some elements of an expression, at a cost in proportion to their number."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from mcmckit.graph import structure
@@ -10,6 +12,14 @@ from mcmckit.numerics.arrays import Array
 
 DEEPEST = 60
 """Below this depth a node is computed whole, and then indexed."""
+
+
+@dataclass(eq=False)
+class Select(structure.Pick):
+    """A `Pick` whose element i is known to read one of the positions `starts[i] + choices`."""
+
+    starts: Array
+    choices: Array
 
 
 def restrict(node: Expr, index: Array) -> Expr:
@@ -39,6 +49,9 @@ def _part(node: Expr, wanted: Array, done: dict[tuple[Expr, bytes], Expr], depth
             return _restrict(arguments[0], wanted, done, depth)
         case structure.Take():
             return _restrict(arguments[0], operation.index.take(wanted), done, depth)
+        case Select():
+            select = Select(operation.starts[wanted], operation.choices)
+            return select(arguments[0], _restrict(arguments[1], wanted, done, depth))
         case structure.Pick():
             return operation(arguments[0], _restrict(arguments[1], wanted, done, depth))
         case Linear():

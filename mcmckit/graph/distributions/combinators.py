@@ -38,7 +38,7 @@ class Truncated(Distribution):
     def __post_init__(self) -> None:
         _interval_of(self.distribution, "Truncated")
         super().__post_init__()
-        mass = self._log_mass()
+        mass = self.log_mass()
         if mass.is_constant and not np.isfinite(mass.value).all():
             raise ValueError(f"{self} leaves no probability between its bounds.")
 
@@ -62,21 +62,23 @@ class Truncated(Distribution):
             return None if lower is None else -ops.floor(-lower) - 1, None if upper is None else ops.floor(upper)
         return lower, upper
 
-    def _log_mass(self) -> Expr:
+    def log_mass(self) -> Expr:
+        """The log probability that the whole distribution has between the bounds."""
         lower, upper = self._cuts()
+        # A lower bound at the edge of the support cuts nothing off, and its log_cdf has no gradient.
+        edge = _interval_of(self.distribution, "Truncated").lower
+        if lower is not None and edge is not None:
+            at_edge = lower <= edge - self.support.discrete
+            lower = None if at_edge.is_constant and at_edge.value.all() else lower
         if upper is None:
             return constant(0.0) if lower is None else self.distribution.log_survival(lower)
         below_upper = self.distribution.log_cdf(upper)
         if lower is None:
             return below_upper
-        # A lower bound at the edge of the support cuts nothing off, and its log_cdf has no gradient.
-        edge = _interval_of(self.distribution, "Truncated").lower
-        if edge is not None and (at_edge := lower <= edge - self.support.discrete).is_constant and at_edge.value.all():
-            return below_upper
         return below_upper + ops.log(-ops.expm1(self.distribution.log_cdf(lower) - below_upper))
 
     def formula(self, x: Expr) -> Expr:
-        return self.distribution.formula(x) - self._log_mass()
+        return self.distribution.formula(x) - self.log_mass()
 
     def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
         from scipy import stats
@@ -89,6 +91,16 @@ class Truncated(Distribution):
         if np.any(far_left := frozen.sf(b) > 0.999) and hasattr(frozen, "ppf"):
             draws = np.where(far_left, frozen.ppf(frozen.cdf(a) + share * (frozen.cdf(b) - frozen.cdf(a))), draws)
         return np.asarray(draws, dtype=float)
+
+
+class Restricted(Truncated):
+    """The part of a distribution between two bounds, not scaled up: what is known of a censored value."""
+
+    def log_mass(self) -> Expr:
+        return constant(0.0)
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+        raise ValueError("A censored value is partly observed, so it has no prior to draw from.")
 
 
 class Ordered(Distribution):

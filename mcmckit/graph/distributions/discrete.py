@@ -26,6 +26,22 @@ def _log_choose(n: Expr, k: Expr) -> Expr:
     return log_gamma(n + 1) - log_gamma(k + 1) - log_gamma(n - k + 1)
 
 
+def _probit_of(p: Expr) -> Expr | None:
+    is_probit = p.operation is ops.exp and p.arguments[0].operation is ops.log_normal_cdf
+    return p.arguments[0].arguments[0] if is_probit else None
+
+
+def _log_chances(p: Expr) -> tuple[Expr, Expr] | None:
+    """log p and log(1 - p) for a probit or a complementary log-log link, accurate where p rounds to 1."""
+    if (score := _probit_of(p)) is not None:
+        return p.arguments[0], ops.log_normal_cdf(-score)
+    if p.operation is ops.negative and p.arguments[0].operation is ops.expm1:
+        (log_failure,) = p.arguments[0].arguments
+        if log_failure.operation is ops.negative and log_failure.arguments[0].operation is ops.exp:
+            return log(p), log_failure
+    return None
+
+
 class _Trials(Distribution):
     """Trials whose chance of success is given as `p`, or as its `logit`."""
 
@@ -41,11 +57,20 @@ class _Trials(Distribution):
     def chance(self) -> Expr:
         return ops.sigmoid(self.logit) if self.p is None else self.p
 
+    def argument_conditions(self) -> list[Expr]:
+        conditions = super().argument_conditions()
+        # The first two hold `p` between 0 and 1, as these links do already.
+        return conditions[2:] if self.p is not None and _log_chances(self.p) else conditions
+
     def _log_chance(self, successes: Expr, trials: Expr) -> Expr:
         p = self.chance
         if p.operation is ops.sigmoid or self.p is None:
             logit = self.logit if self.p is None else p.arguments[0]
             return successes * logit - trials * ops.softplus(logit)
+        if (score := _probit_of(p)) is not None and trials.is_constant and (trials.value == 1).all():
+            return ops.log_normal_cdf((2 * successes - 1) * score)
+        if logs := _log_chances(p):
+            return successes * logs[0] + (trials - successes) * logs[1]
         return xlogy(successes, p) + xlogy(trials - successes, 1 - p)
 
 
@@ -61,6 +86,9 @@ class Bernoulli(_Trials):
 
     def frozen(self, stats: Any) -> Any:
         return stats.bernoulli(self.chance.value)
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+        return rng.binomial(1, self.chance.value, shape).astype(float)
 
 
 class Binomial(_Trials):
@@ -81,6 +109,9 @@ class Binomial(_Trials):
 
     def frozen(self, stats: Any) -> Any:
         return stats.binom(self.n.value.astype(int), self.chance.value)
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+        return rng.binomial(self.n.value.astype(int), self.chance.value, shape).astype(float)
 
 
 class BetaBinomialCounts(Distribution):
@@ -134,7 +165,7 @@ class NegativeBinomial(_Unbounded):
 
     def formula(self, x: Expr) -> Expr:
         mean, shape = self.mean, self.shape
-        ways = _log_gamma_of_counts(x, shape) - log_gamma(shape) - log_gamma(x + 1)
+        ways = log_gamma_of_counts(x, shape) - log_gamma(shape) - log_gamma(x + 1)
         return ways + xlogy(x, mean) - x * log(shape) - (x + shape) * ops.log1p(mean / shape)
 
     def log_cdf(self, x: Expr) -> Expr:
@@ -145,7 +176,7 @@ class NegativeBinomial(_Unbounded):
         return stats.nbinom(self.shape.value, self.shape.value / (self.shape.value + self.mean.value))
 
 
-def _log_gamma_of_counts(x: Expr, shape: Expr) -> Expr:
+def log_gamma_of_counts(x: Expr, shape: Expr) -> Expr:
     """log Γ(x + shape). Known counts take few distinct values, and each needs the function only once."""
     if x.is_constant and not shape.shape:
         distinct, index = np.unique(x.value, return_inverse=True)

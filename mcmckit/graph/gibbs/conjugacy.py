@@ -35,6 +35,7 @@ class Family(NamedTuple):
 
     name: str
     power: float = 1.0
+    truncated: bool = False
 
 
 def _number(node: Expr | None) -> float | None:
@@ -132,22 +133,30 @@ def _always_met(condition: Expr, forms: dict[Expr, Form], family: Family) -> boo
 def _family_of(support: supports.Support, features: frozenset[float | str]) -> Family | None:
     if isinstance(support, supports.Simplex):
         return Family("Dirichlet") if features <= {LOG} else None
-    if type(support) is supports.Interval:
-        free = support.lower is None and support.upper is None
+    normal = 2.0 in features and features <= {1.0, 2.0}
+    if type(support) is not supports.Interval:
+        return Family("normal") if normal and isinstance(support, supports.Vectors) else None
+    lower, upper = support.lower, support.upper
+    if lower is not None and lower.is_constant and (lower.value >= 0).all():
         powers = [p for p in features if not isinstance(p, str)]
-        if _number(support.lower) == 0 and support.upper is None and len(powers) == 1 and features <= {LOG, *powers}:
-            return Family("gamma", powers[0])
-        if _number(support.lower) == 0 and _number(support.upper) == 1 and features <= {LOG, LOG_COMPLEMENT}:
-            return Family("beta")
-    else:
-        free = isinstance(support, supports.Vectors)
-    return Family("normal") if free and 2.0 in features and features <= {1.0, 2.0} else None
+        if len(powers) == 1 and features <= {LOG, *powers}:
+            return Family("gamma", powers[0], truncated=_number(lower) != 0 or upper is not None)
+        if upper is not None and upper.is_constant and (upper.value <= 1).all() and features <= {LOG, LOG_COMPLEMENT}:
+            return Family("beta", truncated=_number(lower) != 0 or _number(upper) != 1)
+    return Family("normal", truncated=lower is not None or upper is not None) if normal else None
+
+
+def bounds_of(term: Term) -> list[Expr]:
+    """The bounds that a term's value has to keep."""
+    support = term.distribution.support
+    return [b for b in (support.lower, support.upper) if b is not None] if isinstance(support, supports.Interval) else []
 
 
 def conjugate_family(unknowns: list[Unknown], terms: list[Term]) -> Family | None:
     """The family of these unknowns' joint full conditional, if it is a conjugate one."""
     formulas = [term.distribution.formula(term.value) for term in terms]
     bounds = [c for term in terms if term not in unknowns for c in term.distribution.support.conditions(term.value)]
+    bounds += [bound for unknown in unknowns for bound in bounds_of(unknown)]
     domains = [c for term in terms for c in term.distribution.argument_conditions()]
     forms = _forms([*formulas, *bounds, *domains], [unknown.value for unknown in unknowns])
     features = frozenset().union(*(forms[formula].features for formula in formulas if formula in forms)) - CONSTANT

@@ -4,12 +4,15 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
 from mcmckit.graph import structure
 from mcmckit.graph.elementwise import Elementwise
 from mcmckit.graph.expression import Expr, in_order
 from mcmckit.graph.matrices import Linear, Product
+from mcmckit.graph.restrict import Select
 from mcmckit.numerics.arrays import Array
+from mcmckit.numerics.memory import require_memory
 
 
 def _ones(rows: Array, columns: Array, shape: tuple[int, int]) -> Any:
@@ -19,6 +22,7 @@ def _ones(rows: Array, columns: Array, shape: tuple[int, int]) -> Any:
 def _everywhere(depends: Any, size: int) -> Any:
     """For a node each of whose elements may read any element of its argument."""
     columns = np.unique(depends.indices)
+    require_memory(40.0 * size * columns.size, "Finding which unknowns are independent, for Gibbs sampling,")
     return _ones(np.zeros_like(columns), columns, (1, depends.shape[1]))[np.zeros(size, int)]
 
 
@@ -30,6 +34,11 @@ def _through(node: Expr, position: int, depends: Any) -> Any:
             return depends
         case structure.Pick() if position == 1:
             return depends
+        case Select():
+            starts, which = np.unique(operation.starts, return_inverse=True)
+            rows = np.arange(len(starts)).repeat(operation.choices.size)
+            reads = _ones(rows, np.add.outer(starts, operation.choices).ravel(), (len(starts), argument.size))
+            return (reads @ depends)[which]
         case structure.Take():
             return depends[operation.index.ravel()]
         case structure.Scatter():
@@ -58,9 +67,20 @@ def dependence(output: Expr, unknown: Expr) -> Any:
             if isinstance(node.operation, structure.Concatenate):
                 found[node] = sparse.vstack([of(argument) for argument in node.arguments], format="csr")
             else:
-                parts = [_through(node, k, found[a]) for k, a in enumerate(node.arguments) if a in found]
+                each = (_through(node, k, found[a]) for k, a in enumerate(node.arguments) if a in found)
+                parts = list({id(part): part for part in each}.values())
                 found[node] = sum(parts[1:], parts[0])
     return of(output)
+
+
+def linked_sets(depends: Any) -> list[Array]:
+    """The sets of columns that shared rows join up. Those of one size make a matrix, with a row for each set."""
+    rows, size = depends.shape
+    links = depends.tocoo()
+    labels = csgraph.connected_components(_ones(size + links.row, links.col, (size + rows,) * 2), directed=False)[1]
+    order = np.argsort(labels[:size], kind="stable")
+    sizes = np.bincount(labels[:size])[labels[order]]
+    return [order[sizes == length].reshape(-1, length) for length in np.unique(sizes)]
 
 
 def independent_sets(depends: Any) -> list[Array]:

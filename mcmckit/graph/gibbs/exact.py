@@ -9,13 +9,16 @@ gives the family's two parameters, for any model:
 
 Rounding spoils the line if the points are far too close together or far apart. Their `spacing` follows
 the last conditional's scale, and a step probes again whenever that turns out to be badly wrong.
+
+Where a family is truncated, the tape leaves each element's lower and upper bounds after the gradient.
 """
 
 import numpy as np
 
 from mcmckit.graph.gibbs.conditional import Conditional, get, probe, put
+from mcmckit.graph.gibbs.truncated import beta_within, gamma_within, normal_within
 from mcmckit.interface.step import QuietStep
-from mcmckit.numerics.arrays import Matrix, Vector
+from mcmckit.numerics.arrays import Tensor, Vector
 from mcmckit.numerics.jit import kernel
 from mcmckit.numerics.random import draw_gaussian
 
@@ -40,6 +43,12 @@ def room_for(conditional: Conditional) -> dict[str, Vector]:
     """The arrays that an `ExactStep` needs."""
     names = ["near", "far", "near_gradient", "far_gradient", "spacing"]
     return dict(zip(names, np.ones((len(names), conditional.index.size))))
+
+
+@kernel
+def _bounds(step: ExactStep, i: int) -> tuple[float, float]:
+    result, size = step.conditional.result, step.near.size
+    return result[size + i], result[2 * size + i]
 
 
 @kernel
@@ -79,10 +88,40 @@ class NormalStep(ExactStep):
         raise ValueError(IMPROPER)
 
 
-class JointNormalStep(ExactStep):
-    """Elements that are jointly normal, given the rest. Moving each in turn gives a row of the precision."""
+class TruncatedNormalStep(ExactStep):
+    """The same between bounds. Between two of them the precision may be zero."""
 
-    precision: Matrix
+    @kernel
+    def step(self, rng: np.random.Generator) -> None:
+        x, gradient, precision = self.near, self.near_gradient, self.far_gradient
+        get(self.conditional, x)
+        probe(self.conditional, x, gradient)
+        for _ in range(MOST_PROBES):
+            for i in range(x.size):
+                self.far[i] = x[i] + self.spacing[i]
+            probe(self.conditional, self.far, self.far_gradient)
+            trusted = True
+            for i in range(x.size):
+                lower, upper = _bounds(self, i)
+                precision[i] = (gradient[i] - self.far_gradient[i]) / (self.far[i] - x[i])
+                wanted = _normal_spacing(abs(precision[i]), gradient[i], x[i])
+                trusted &= _respace(self, i, wanted if 0.0 < wanted < upper - lower else upper - lower)
+            if trusted:
+                for i in range(x.size):
+                    lower, upper = _bounds(self, i)
+                    x[i] += normal_within(gradient[i], precision[i], lower - x[i], upper - x[i], rng)
+                    x[i] = min(max(x[i], lower), upper)
+                return put(self.conditional, x)
+        raise ValueError(IMPROPER)
+
+
+class JointNormalStep(ExactStep):
+    """Vectors of one length that are normal, and independent of each other, given the rest.
+
+    Moving element i of every vector at once gives row i of each one's precision.
+    """
+
+    precision: Tensor
 
     @kernel
     def step(self, rng: np.random.Generator) -> None:
@@ -90,16 +129,25 @@ class JointNormalStep(ExactStep):
         get(self.conditional, x)
         get(self.conditional, self.far)
         probe(self.conditional, x, gradient)
-        for i in range(x.size):
+        length = precision.shape[1]
+        for i in range(length):
             for _ in range(MOST_PROBES):
-                self.far[i] = x[i] + self.spacing[i]
+                for k in range(i, x.size, length):
+                    self.far[k] = x[k] + self.spacing[k]
                 probe(self.conditional, self.far, self.far_gradient)
-                for j in range(x.size):
-                    precision[i, j] = (gradient[j] - self.far_gradient[j]) / (self.far[i] - x[i])
-                if _respace(self, i, _normal_spacing(precision[i, i], gradient[i], x[i])):
+                trusted = True
+                for vector in range(len(precision)):
+                    start = vector * length
+                    k = start + i
+                    for j in range(length):
+                        change = gradient[start + j] - self.far_gradient[start + j]
+                        precision[vector, i, j] = change / (self.far[k] - x[k])
+                    trusted &= _respace(self, k, _normal_spacing(precision[vector, i, i], gradient[k], x[k]))
+                    self.far[k] = x[k]
+                if trusted:
                     break
-            self.far[i] = x[i]
-        draw_gaussian(precision, gradient, rng)
+        for vector in range(len(precision)):
+            draw_gaussian(precision[vector], gradient[vector * length : (vector + 1) * length], rng)
         for i in range(x.size):
             x[i] += gradient[i]
             if not abs(x[i]) < np.inf:
@@ -112,6 +160,20 @@ def _root(u: float, power: float) -> float:
     return u if power == 1.0 else u ** (1.0 / power)
 
 
+@kernel
+def _find_shape_and_rate(step: ExactStep, power: float) -> None:
+    """Leave them in place of the near and the far gradient."""
+    for i in range(step.near.size):
+        step.near[i], step.far[i] = _root(step.spacing[i], power), _root(2.0 * step.spacing[i], power)
+    probe(step.conditional, step.near, step.near_gradient)
+    probe(step.conditional, step.far, step.far_gradient)
+    for i in range(step.near.size):
+        near_line = (step.near[i] * step.near_gradient[i] + 1.0) / power
+        far_line = (step.far[i] * step.far_gradient[i] + 1.0) / power
+        step.near_gradient[i] = 2.0 * near_line - far_line
+        step.far_gradient[i] = (near_line - far_line) / step.spacing[i]
+
+
 class GammaStep(ExactStep):
     """Elements x for which u = x^power is gamma, given the rest. The probes are at u = spacing and twice that."""
 
@@ -121,21 +183,42 @@ class GammaStep(ExactStep):
     def step(self, rng: np.random.Generator) -> None:
         shape, rate = self.near_gradient, self.far_gradient
         for _ in range(MOST_PROBES):
-            for i in range(shape.size):
-                self.near[i] = _root(self.spacing[i], self.power)
-                self.far[i] = _root(2.0 * self.spacing[i], self.power)
-            probe(self.conditional, self.near, self.near_gradient)
-            probe(self.conditional, self.far, self.far_gradient)
+            _find_shape_and_rate(self, self.power)
             trusted = True
             for i in range(shape.size):
-                near_line = (self.near[i] * self.near_gradient[i] + 1.0) / self.power
-                far_line = (self.far[i] * self.far_gradient[i] + 1.0) / self.power
-                shape[i], rate[i] = 2.0 * near_line - far_line, (near_line - far_line) / self.spacing[i]
                 trusted &= _respace(self, i, max(abs(shape[i]), 1.0) / rate[i]) and shape[i] > 0.0
             if trusted:
                 for i in range(shape.size):
                     self.near[i] = _root(max(rng.standard_gamma(shape[i]) / rate[i], SMALLEST), self.power)
                 return put(self.conditional, self.near)
+        raise ValueError(IMPROPER)
+
+
+class TruncatedGammaStep(ExactStep):
+    """The same between bounds, which can make up for a shape or a rate that is not positive."""
+
+    power: float
+    current: Vector
+
+    @kernel
+    def step(self, rng: np.random.Generator) -> None:
+        shape, rate, x, power = self.near_gradient, self.far_gradient, self.current, self.power
+        get(self.conditional, x)
+        for _ in range(MOST_PROBES):
+            _find_shape_and_rate(self, power)
+            trusted = True
+            for i in range(x.size):
+                lower, upper = _bounds(self, i)
+                largest = max(lower**power, upper**power)
+                trusted &= _respace(self, i, min(max(abs(shape[i]), 1.0) / abs(rate[i]), largest))
+                trusted &= shape[i] > 0.0 or min(lower**power, upper**power) > 0.0
+            if trusted:
+                for i in range(x.size):
+                    lower, upper = _bounds(self, i)
+                    low, high = min(lower**power, upper**power), max(lower**power, upper**power)
+                    u = gamma_within(shape[i], rate[i], max(x[i] ** power, SMALLEST), low, high, rng)
+                    x[i] = min(max(_root(max(u, SMALLEST), power), lower), upper)
+                return put(self.conditional, x)
         raise ValueError(IMPROPER)
 
 
@@ -149,21 +232,43 @@ def _log_gamma_draw(shape: float, rng: np.random.Generator) -> float:
     return np.log(rng.standard_gamma(shape + 1.0)) - rng.standard_exponential() / shape
 
 
+@kernel
+def _find_alpha_and_beta(step: ExactStep) -> tuple[Vector, Vector]:
+    """The probes are at 1/4 and 3/4."""
+    near, far = step.near_gradient, step.far_gradient
+    for i in range(near.size):
+        step.near[i], step.far[i] = 0.25, 0.75
+    probe(step.conditional, step.near, near)
+    probe(step.conditional, step.far, far)
+    for i in range(near.size):
+        near[i], far[i] = 1.0 + 3 / 32 * (3.0 * near[i] - far[i]), 1.0 + 3 / 32 * (near[i] - 3.0 * far[i])
+    return near, far
+
+
 class BetaStep(ExactStep):
-    """Elements that are beta, given the rest. The probes are at 1/4 and 3/4."""
+    """Elements that are beta, given the rest."""
 
     @kernel
     def step(self, rng: np.random.Generator) -> None:
+        alpha, beta = _find_alpha_and_beta(self)
         for i in range(self.near.size):
-            self.near[i], self.far[i] = 0.25, 0.75
-        probe(self.conditional, self.near, self.near_gradient)
-        probe(self.conditional, self.far, self.far_gradient)
-        for i in range(self.near.size):
-            alpha = 1.0 + 3 / 32 * (3.0 * self.near_gradient[i] - self.far_gradient[i])
-            beta = 1.0 + 3 / 32 * (self.near_gradient[i] - 3.0 * self.far_gradient[i])
-            odds_against = np.exp(_log_gamma_draw(beta, rng) - _log_gamma_draw(alpha, rng))
+            odds_against = np.exp(_log_gamma_draw(beta[i], rng) - _log_gamma_draw(alpha[i], rng))
             self.near[i] = min(max(1.0 / (1.0 + odds_against), SMALLEST), 1.0 - 2.0**-53)
         put(self.conditional, self.near)
+
+
+class TruncatedBetaStep(ExactStep):
+    """The same between bounds."""
+
+    @kernel
+    def step(self, rng: np.random.Generator) -> None:
+        x = self.spacing
+        get(self.conditional, x)
+        alpha, beta = _find_alpha_and_beta(self)
+        for i in range(x.size):
+            lower, upper = _bounds(self, i)
+            x[i] = min(max(beta_within(alpha[i], beta[i], x[i], lower, upper, rng), SMALLEST), 1.0 - 2.0**-53)
+        put(self.conditional, x)
 
 
 class DirichletStep(ExactStep):

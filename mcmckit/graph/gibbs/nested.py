@@ -13,7 +13,7 @@ from mcmckit.numerics.linalg import copy
 class NestedStep(Step):
     """`entry` maps the block's values to a position, in `entered`; `exit` maps the position in `free` back.
 
-    The position is kept between steps, unless that map depends on unknowns outside the block.
+    The position is kept between steps, unless other steps change that map or the block's values.
     """
 
     move: Move

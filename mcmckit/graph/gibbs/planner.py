@@ -1,7 +1,6 @@
-"""Choosing an update for each unknown of a graph, and lowering the terms that it needs to a tape."""
+"""The steps of one Gibbs sweep over a graph, each with a tape of just the terms that it needs."""
 
 import functools
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,26 +9,26 @@ from scipy import sparse
 
 from mcmckit.graph import structure, supports
 from mcmckit.graph.density import Block
-from mcmckit.graph.expression import Expr, constant, inputs_of
+from mcmckit.graph.expression import Expr, as_expr, constant, inputs_of
 from mcmckit.graph.gibbs import exact
+from mcmckit.graph.gibbs.choosing import Choices, Group
 from mcmckit.graph.gibbs.conditional import Conditional
-from mcmckit.graph.gibbs.conjugacy import Family, conjugate_family
-from mcmckit.graph.gibbs.dependence import dependence, independent_sets
+from mcmckit.graph.gibbs.conjugacy import Family
+from mcmckit.graph.gibbs.dependence import independent_sets
 from mcmckit.graph.gibbs.enumeration import enumeration_step
 from mcmckit.graph.gibbs.nested import NestedStep
+from mcmckit.graph.gibbs.rescaling import Rescaled, learning_step
 from mcmckit.graph.gibbs.slicing import slice_step
+from mcmckit.graph.gibbs.wishart import wishart_step
 from mcmckit.graph.gradient import gradient
 from mcmckit.graph.graph import Graph
 from mcmckit.graph.program import Memory, Program
 from mcmckit.graph.tape import run
 from mcmckit.graph.terms import Term, Unknown
 from mcmckit.interface.conditionals import Nested, Update
-from mcmckit.interface.sampler import DensitySampler
 from mcmckit.interface.step import Step
 from mcmckit.numerics.arrays import Array
 
-LARGEST_JOINT = 40
-"""The most normal elements that are drawn together. Finding their precision takes a gradient for each."""
 MOST_VALUES = 1000
 """The most values that a discrete unknown may have, to be enumerated."""
 CONJUGATE = "its prior and everything that depends on it are conjugate"
@@ -41,34 +40,28 @@ class Plan:
     def __init__(self, graph: Graph, nested: Nested) -> None:
         self.updates: list[Update] = []
         self.makers: list[Callable[[Memory], Step]] = []
-        self._terms = graph.terms
-        self._users: dict[Expr, list[int]] = defaultdict(list)
-        for number, term in enumerate(self._terms):
-            for node in term.inputs():
-                self._users[node].append(number)
+        self._choices = choices = Choices(graph, nested)
+        self.forward, self.terms_of = choices.forward, choices.terms_of
 
-        named = [(_named(graph, names), sampler, "it was asked for") for names, sampler in nested.blocks.items()]
-        claimed = [unknown for unknowns, _, _ in named for unknown in unknowns]
-        if len(set(claimed)) < len(claimed):
-            raise ValueError(f"A parameter is in two of Gibbs's blocks: {list(nested.blocks)}.")
-        left = [unknown for unknown in graph.unknowns.values() if unknown not in claimed]
-        families = {u: conjugate_family([u], self.terms_of([u])) for u in left if not u.support.discrete}
-        if rest := [unknown for unknown, family in families.items() if family is None]:
-            named.append((rest, nested.rest, "no conjugate form was found"))
-
-        blocks = [Block(unknowns) for unknowns, _, _ in named]
+        self._rescaled = {effect: Rescaled(effect) for group in choices.nested for effect in group.effects}
+        blocks = [Block([self._moved(unknown) for unknown in group.unknowns]) for group in choices.nested]
         extras = [node for block in blocks for node in [*block.free, block.heat]]
+        extras += [node for each in self._rescaled.values() for node in (each.information, each.pull)]
         self.program = Program([*(unknown.value for unknown in graph.unknowns.values()), *extras])
-        for unknown in left:
-            if unknown.support.discrete:
-                self._add_discrete(unknown)
-        self._add_conjugate({unknown: family for unknown, family in families.items() if family is not None})
-        for block, (_, sampler, reason) in zip(blocks, named):
-            self._add_nested(block, sampler, reason)
 
-    def terms_of(self, unknowns: list[Unknown]) -> list[Term]:
-        """The terms that depend on any of the unknowns."""
-        return [self._terms[k] for k in sorted({k for unknown in unknowns for k in self._users[unknown.value]})]
+        for unknown in choices.discrete:
+            self._add_discrete(unknown)
+        self._add_conjugate()
+        for unknown, reason in choices.sliced.items():
+            self.updates.append(Update((unknown.name,), "slice sampling", reason))
+            self._add_by_density(unknown, functools.partial(slice_step, discrete=False))
+        for block, group in zip(blocks, choices.nested):
+            self._add_nested(block, group)
+        self.updates += [Update((u.name,), "forward draw", "no observation depends on it") for u in self.forward]
+
+    def _moved(self, term: Any) -> Any:
+        """A term as the nested sampler sees it."""
+        return self._rescaled[term].unknown if term in self._rescaled else term
 
     def _places(self, unknowns: list[Unknown]) -> Array:
         return np.r_[tuple(self.program.inputs[unknown.value] for unknown in unknowns)]
@@ -83,76 +76,84 @@ class Plan:
         conditional = self._conditional(places, result)
         self.makers.append(lambda memory: step(conditional(memory)))
 
-    def _patterns(self, unknown: Unknown) -> dict[Term, Any]:
-        return {term: dependence(term.log_density(), unknown.value) for term in self.terms_of([unknown])}
-
     def _plates(self, unknown: Unknown) -> Iterator[tuple[Array, list[tuple[Term, Array]]]]:
         """Sets of elements that are independent given the rest. With each come the parts of the terms that
         depend on it, and for each element of a part, which element of the set that is.
         """
-        patterns = self._patterns(unknown)
+        if unknown.value.size == 1:
+            yield np.zeros(1, int), [(term, np.zeros(term.count, int)) for term in self.terms_of([unknown])]
+            return
+        patterns = self._choices.patterns(unknown)
         by_column = {term: pattern.tocsc() for term, pattern in patterns.items()}
         for elements in independent_sets(sparse.vstack(list(patterns.values()), format="csr")):
             links = {term: pattern[:, elements].tocsr().tocoo() for term, pattern in by_column.items()}
             yield (elements, [(term.at(link.row.astype(int)), link.col) for term, link in links.items() if link.nnz])
 
     def _add_discrete(self, unknown: Unknown) -> None:
-        support = unknown.support
-        assert isinstance(support, supports.Integers)
-        lowest, highest = _range(support)
-        step: Callable[[Conditional], Step]
+        lowest, highest = _range(unknown.support)
         if highest - lowest < MOST_VALUES:
-            step = functools.partial(enumeration_step, lowest=int(lowest), highest=int(highest))
             self.updates.append(Update((unknown.name,), "enumeration", f"it has {highest - lowest + 1:.0f} values"))
+            self._add_by_density(unknown, functools.partial(enumeration_step, lowest=int(lowest), highest=int(highest)))
         else:
-            step = functools.partial(slice_step, discrete=True)
             self.updates.append(Update((unknown.name,), "slice sampling", "it has too many values to try each"))
+            self._add_by_density(unknown, functools.partial(slice_step, discrete=True))
+
+    def _add_by_density(self, unknown: Unknown, step: Callable[[Conditional], Step]) -> None:
+        """Add steps that need each element's own log density."""
         for elements, parts in self._plates(unknown):
             each = [structure.Scatter(owner.astype(int), elements.shape)(part.log_density()) for part, owner in parts]
-            self._add(self._places([unknown])[elements], sum(each, constant(0.0)), step)
+            self._add(self._places([unknown])[elements], structure.broadcast(sum(each, constant(0.0)), elements.shape), step)
 
-    def _add_conjugate(self, families: dict[Unknown, Family]) -> None:
-        for group in self._normal_groups([u for u, family in families.items() if family.name == "normal"]):
-            if len(group) > 1 or (group[0].value.size <= LARGEST_JOINT and self._interacts(group[0])):
-                families = {unknown: family for unknown, family in families.items() if unknown not in group}
-                self.updates.append(Update(tuple(u.name for u in group), "exact joint normal draw", CONJUGATE))
-                self._add(self._places(group), _gradient(self.terms_of(group), group), _joint_normal_step)
-        for unknown, family in families.items():
-            self.updates.append(Update((unknown.name,), f"exact {family.name} draw", CONJUGATE))
-            step = functools.partial(_exact_step, family=family, shape=unknown.value.shape)
-            if family.name == "Dirichlet":
-                self._add(self._places([unknown]), _gradient(self.terms_of([unknown]), [unknown]), step)
-                continue
-            for elements, parts in self._plates(unknown):
-                slopes = _gradient([part for part, _ in parts], [unknown])
-                self._add(self._places([unknown])[elements], structure.take(slopes, elements), step)
+    def _add_conjugate(self) -> None:
+        """Means come before precisions, which a poor start for the means would send far off."""
+        families = dict(self._choices.families)
+        for group, vectors in self._choices.normal_groups():
+            families = {unknown: family for unknown, family in families.items() if unknown not in group}
+            method = "exact joint normal draw" + " for each vector" * (sum(map(len, vectors)) > 1)
+            self.updates.append(Update(tuple(u.name for u in group), method, CONJUGATE))
+            slopes = _gradient(self.terms_of(group), group)
+            for elements in vectors:
+                step = functools.partial(_joint_normal_step, length=elements.shape[1])
+                self._add(self._places(group)[elements.ravel()], structure.take(slopes, elements.ravel()), step)
+        for unknown, family in sorted(families.items(), key=lambda item: item[1].name != "normal"):
+            kind = "truncated" if family.truncated else "exact"
+            self.updates.append(Update((unknown.name,), f"{kind} {family.name} draw", CONJUGATE))
+            self._add_exact(unknown, family)
+        for unknown, parameters in self._choices.wisharts.items():
+            self.updates.append(Update((unknown.name,), "exact Wishart draw", CONJUGATE))
+            self._add(self._places([unknown]), parameters, functools.partial(wishart_step, size=len(unknown.value)))
 
-    def _interacts(self, unknown: Unknown) -> bool:
-        return any(np.diff(pattern.indptr).max() > 1 for pattern in self._patterns(unknown).values())
+    def _add_exact(self, unknown: Unknown, family: Family) -> None:
+        step, shape = functools.partial(_exact_step, family=family, shape=unknown.value.shape), unknown.value.shape
+        if family.name == "Dirichlet":
+            return self._add(self._places([unknown]), _gradient(self.terms_of([unknown]), [unknown]), step)
+        support, bounds = unknown.support, []
+        if family.truncated and isinstance(support, supports.Interval):
+            given = [(support.lower, -np.inf), (support.upper, np.inf)]
+            bounds = [structure.broadcast(as_expr(absent if b is None else b), shape) for b, absent in given]
+        for elements, parts in self._plates(unknown):
+            results = [_gradient([part for part, _ in parts], [unknown]), *bounds]
+            result = structure.join([structure.take(whole, elements) for whole in results])
+            self._add(self._places([unknown])[elements], result, step)
 
-    def _normal_groups(self, unknowns: list[Unknown]) -> list[list[Unknown]]:
-        """Small groups that share a term and are jointly normal. One draw for all beats a draw for each."""
-        groups: list[list[Unknown]] = []
-        for unknown in unknowns:
-            own = set(self.terms_of([unknown]))
-            for group in groups:
-                joined = [*group, unknown]
-                fits = sum(u.value.size for u in joined) <= LARGEST_JOINT and not own.isdisjoint(self.terms_of(group))
-                if fits and conjugate_family(joined, self.terms_of(joined)):
-                    group.append(unknown)
-                    break
-            else:
-                groups.append([unknown])
-        return groups
+    def _add_learning(self, effect: Rescaled) -> None:
+        unknown, inputs = effect.original, self.program.inputs
+        children = [term for term in self.terms_of([unknown]) if term is not unknown]
+        conditional = self._conditional(self._places([unknown]), _gradient(children, [unknown]))
+        places = inputs[effect.information], inputs[effect.pull]
+        self.makers.append(lambda memory: learning_step(conditional(memory), *(memory.arena[p] for p in places)))
 
-    def _add_nested(self, block: Block, sampler: DensitySampler, reason: str) -> None:
-        unknowns, program = block.unknowns, self.program
-        self.updates.append(Update(tuple(u.name for u in unknowns), type(sampler).__name__, reason))
-        total = block.total(self.terms_of(unknowns))
+    def _add_nested(self, block: Block, group: Group) -> None:
+        unknowns, sampler, program = block.unknowns, group.sampler, self.program
+        self.updates.append(Update(tuple(u.name for u in unknowns), type(sampler).__name__, group.reason))
+        for effect in group.effects:
+            self._add_learning(self._rescaled[effect])
+        total = block.total([self._moved(term) for term in self.terms_of(unknowns)])
         density = block.lower(program, total, constant(0.0), gradients=sampler.view == "gradient", tempered=False)
         entry = program.add([structure.join([unknown.unconstrain() for unknown in unknowns])])
         values = structure.join([block.values[unknown.value] for unknown in unknowns])
         leave = self._conditional(self._places(unknowns), values)
+        shared = any(unknown in self._choices.families for unknown in unknowns)
 
         def make(memory: Memory) -> Step:
             target, tape = block.target(program, memory, density), memory.tape(entry)
@@ -164,7 +165,7 @@ class Plan:
                 move=sampler.move(target, entered.copy()),
                 entry=tape,
                 entered=entered,
-                map_changes=not inputs_of([values]) <= set(block.free),
+                map_changes=shared or not inputs_of([values]) <= set(block.free),
                 exit=leave(memory),
                 free=target.position,
             )
@@ -172,16 +173,9 @@ class Plan:
         self.makers.append(make)
 
 
-def _named(graph: Graph, names: tuple[str, ...]) -> list[Unknown]:
-    for name in names:
-        if name not in graph.unknowns or graph.unknowns[name].support.discrete:
-            raise ValueError(f"A block of Gibbs names {name!r}, which is not one of the model's continuous parameters.")
-    return [graph.unknowns[name] for name in names]
-
-
-def _range(support: supports.Integers) -> tuple[float, float]:
+def _range(support: supports.Support) -> tuple[float, float]:
     """Bounds that hold for every element, whatever the other unknowns are."""
-    lower, upper = support.lower, support.upper
+    lower, upper = (support.lower, support.upper) if isinstance(support, supports.Integers) else (None, None)
     return (
         np.ceil(lower.value.min()) if lower is not None and lower.is_constant else -np.inf,
         np.floor(upper.value.max()) if upper is not None and upper.is_constant else np.inf,
@@ -193,15 +187,20 @@ def _gradient(terms: list[Term], unknowns: list[Unknown]) -> Expr:
     return structure.join(gradient(total, [unknown.value for unknown in unknowns]))
 
 
-def _joint_normal_step(conditional: Conditional) -> Step:
-    precision = np.zeros((conditional.index.size,) * 2)
+def _joint_normal_step(conditional: Conditional, length: int) -> Step:
+    precision = np.zeros((conditional.index.size // length, length, length))
     return exact.JointNormalStep(conditional=conditional, precision=precision, **exact.room_for(conditional))
 
 
 def _exact_step(conditional: Conditional, family: Family, shape: tuple[int, ...]) -> Step:
     fields: dict[str, Any] = {"conditional": conditional, **exact.room_for(conditional)}
-    if family.name == "gamma":
-        return exact.GammaStep(power=family.power, **fields)
-    if family.name == "Dirichlet":
-        return exact.DirichletStep(length=shape[-1], **fields)
-    return exact.BetaStep(**fields) if family.name == "beta" else exact.NormalStep(**fields)
+    match family.name, family.truncated:
+        case "gamma", False:
+            return exact.GammaStep(power=family.power, **fields)
+        case "gamma", True:
+            return exact.TruncatedGammaStep(power=family.power, current=np.zeros(conditional.index.size), **fields)
+        case "beta", truncated:
+            return (exact.TruncatedBetaStep if truncated else exact.BetaStep)(**fields)
+        case "normal", truncated:
+            return (exact.TruncatedNormalStep if truncated else exact.NormalStep)(**fields)
+    return exact.DirichletStep(length=shape[-1], **fields)

@@ -1,7 +1,7 @@
 """Slice sampling (Neal 2003), for many independent elements in step with one another.
 
-Draw a level under the density at the current point. Step an interval out until both its ends are below
-that level, then draw from it, shrinking it after each miss. A whole number is the floor of a real one.
+The algorithm is that of `samplers.slicing`, but one run of the tape serves every element. A whole number is
+the floor of a real one.
 """
 
 from typing import Any
@@ -12,9 +12,7 @@ from mcmckit.graph.gibbs.conditional import Conditional, get, probe, put
 from mcmckit.interface.step import QuietStep
 from mcmckit.numerics.arrays import IntVector, Vector
 from mcmckit.numerics.jit import kernel
-
-MOST_STEPS_OUT = 10
-MOST_SHRINKS = 200
+from mcmckit.samplers.slicing import MOST_SHRINKS, MOST_STEPS_OUT
 
 
 class Slices(QuietStep):

@@ -1,0 +1,205 @@
+"""Distributions in the forms that the Gibbs sampling literature uses: by precision, and counting from 1."""
+
+import math
+from typing import Annotated, Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from mcmckit.graph import elementwise as ops
+from mcmckit.graph import matrices, structure, supports
+from mcmckit.graph.distributions.base import (
+    Distribution,
+    Domain,
+    NonNegative,
+    Positive,
+    PositiveMatrix,
+    Probability,
+    Real,
+    RealVector,
+)
+from mcmckit.graph.distributions.continuous import Normal, log_beta
+from mcmckit.graph.distributions.discrete import log_gamma_of_counts
+from mcmckit.graph.elementwise import log, log_gamma, square, xlogy
+from mcmckit.graph.expression import Expr, constant
+from mcmckit.graph.quadratic import sum_of_squares
+from mcmckit.graph.restrict import Select
+from mcmckit.numerics.arrays import Array, Shape
+from mcmckit.numerics.special import LOG_ROOT_2PI
+
+Weights: TypeAlias = Annotated[Any, Domain("zero or more", lambda x: [(x < 0).sum(-1) < 0.5], 1)]
+
+
+class Gaussian(Distribution):
+    """The normal distribution, by its precision 1 / sd²."""
+
+    mean: Real
+    precision: Positive
+
+    @property
+    def sd(self) -> Expr:
+        return self.precision**-0.5
+
+    def formula(self, x: Expr) -> Expr:
+        return (0.5 * log(self.precision) - LOG_ROOT_2PI) - (0.5 * self.precision) * square(x - self.mean)
+
+    def formula_total(self, x: Expr) -> Expr:
+        if self.precision.size > 1:
+            return super().formula_total(x)
+        residuals, precision = structure.broadcast(x - self.mean, self.batch_of(x)), self.precision.sum()
+        return residuals.size * (0.5 * log(precision) - LOG_ROOT_2PI) - (0.5 * precision) * sum_of_squares(residuals)
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return Normal(mean=self.mean, sd=self.sd).log_cdf(x)
+
+    def log_survival(self, x: Expr) -> Expr:
+        return Normal(mean=self.mean, sd=self.sd).log_survival(x)
+
+    def frozen(self, stats: Any) -> Any:
+        return stats.norm(self.mean.value, self.sd.value)
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+        return self.mean.value + self.sd.value * rng.standard_normal(shape)
+
+
+class VarianceRatio(Distribution):
+    """Snedecor's F."""
+
+    numerator_df: Positive
+    denominator_df: Positive
+
+    @property
+    def support(self) -> supports.Interval:
+        return supports.Interval(0, closed=False)
+
+    def formula(self, x: Expr) -> Expr:
+        a, b = self.numerator_df / 2, self.denominator_df / 2
+        return a * log(a / b) + (a - 1) * log(x) - (a + b) * ops.log1p(a / b * x) - log_beta(a, b)
+
+    def log_cdf(self, x: Expr) -> Expr:
+        a, b = self.numerator_df / 2, self.denominator_df / 2
+        return ops.log_beta_cdf(a, b, a * x / (a * x + b))
+
+    def frozen(self, stats: Any) -> Any:
+        return stats.f(self.numerator_df.value, self.denominator_df.value)
+
+
+class GeneralisedGamma(Distribution):
+    """A number x for which (rate × x)^power is a standard gamma variable of this shape."""
+
+    shape: Positive
+    rate: Positive
+    power: Positive
+
+    @property
+    def support(self) -> supports.Interval:
+        return supports.Interval(0, closed=False)
+
+    def formula(self, x: Expr) -> Expr:
+        log_standard = self.power * log(self.rate * x)
+        return log(self.power) - log(x) + self.shape * log_standard - ops.exp(log_standard) - log_gamma(self.shape)
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return ops.log_gamma_cdf(self.shape, (self.rate * x) ** self.power)
+
+    def log_survival(self, x: Expr) -> Expr:
+        return ops.log_gamma_survival(self.shape, (self.rate * x) ** self.power)
+
+    def frozen(self, stats: Any) -> Any:
+        return stats.gengamma(self.shape.value, self.power.value, scale=1 / self.rate.value)
+
+
+class Failures(Distribution):
+    """The negative binomial, as the number of failures before so many `successes` of chance `p`."""
+
+    p: Probability
+    successes: NonNegative
+
+    @property
+    def support(self) -> supports.Integers:
+        return supports.Integers(0)
+
+    def formula(self, x: Expr) -> Expr:
+        ways = log_gamma_of_counts(x, self.successes) - log_gamma(self.successes) - log_gamma(x + 1)
+        return ways + self.successes * log(self.p) + xlogy(x, 1 - self.p)
+
+    def log_cdf(self, x: Expr) -> Expr:
+        return ops.where(x < 0, -np.inf, ops.log_beta_cdf(self.successes, np.maximum(x + 1, 1), self.p))
+
+    def frozen(self, stats: Any) -> Any:
+        return stats.nbinom(self.successes.value, self.p.value)
+
+
+class Choice(Distribution):
+    """One of 1, 2, ..., in proportion to the `weights` on the last axis. They may be known to be `normalised`."""
+
+    weights: Weights
+    normalised: bool = False
+
+    @property
+    def support(self) -> supports.Integers:
+        return supports.Integers(1, self.weights.shape[-1])
+
+    def argument_conditions(self) -> list[Expr]:
+        return [] if self.normalised else super().argument_conditions()
+
+    def formula(self, x: Expr) -> Expr:
+        weights = self.weights
+        starts = np.broadcast_to(structure.positions(weights.shape)[..., 0], self.batch_of(x))
+        select = Select(starts.ravel(), np.arange(weights.shape[-1]))
+        place = structure.broadcast((starts - 1) + x, starts.shape)
+        chosen = select(log(weights), place) if weights.is_constant else log(select(weights, place))
+        return chosen if self.normalised else chosen - log(weights.sum(axis=-1))
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+        totals = np.cumsum(self.weights.value, axis=-1)
+        return 1.0 + (rng.random((*shape, 1)) * totals[..., -1:] >= totals[..., :-1]).sum(axis=-1)
+
+
+class Certain(Distribution):
+    """A whole number that always equals `value`. To observe one is to constrain the unknowns in it."""
+
+    value: Real
+
+    @property
+    def support(self) -> supports.Integers:
+        return supports.Integers(self.value, self.value)
+
+    def formula(self, x: Expr) -> Expr:
+        return constant(0.0)
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+        return np.broadcast_to(self.value.value, shape)
+
+
+class MultivariateT(Distribution):
+    """A normal vector with this `precision`, divided by the root of a chi-squared variable over its `df`."""
+
+    event_axes: ClassVar[int] = 1
+    loc: RealVector
+    precision: PositiveMatrix
+    df: Positive
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.precision) != self.loc.shape[-1]:
+            raise ValueError(f"MultivariateT's loc has shape {self.loc.shape}, but its matrix {self.precision.shape}.")
+
+    @property
+    def support(self) -> supports.Support:
+        return supports.Vectors()
+
+    @property
+    def event_shape(self) -> Shape:
+        return self.loc.shape[-1:]
+
+    def formula(self, x: Expr) -> Expr:
+        factor, residuals, df = matrices.cholesky(self.precision), x - self.loc, self.df
+        size = len(factor)
+        distance = square((residuals.reshape(-1, size) @ factor).reshape(residuals.shape)).sum(axis=-1)
+        normaliser = log_gamma((df + size) / 2) - log_gamma(df / 2) - size / 2 * log(math.pi * df)
+        return normaliser + log(matrices.diagonal(factor)).sum() - (df + size) / 2 * ops.log1p(distance / df)
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+        factor = np.linalg.cholesky(np.linalg.inv(self.precision.value))
+        spread = np.sqrt(self.df.value / rng.chisquare(self.df.value, shape[:-1]))
+        return self.loc.value + spread[..., None] * (factor @ rng.standard_normal((*shape, 1)))[..., 0]

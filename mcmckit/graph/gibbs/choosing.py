@@ -1,0 +1,165 @@
+"""Which update each unknown of a graph gets, and why."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mcmckit.graph import supports
+from mcmckit.graph.expression import Expr, inputs_of
+from mcmckit.graph.gibbs.conjugacy import Family, conjugate_family
+from mcmckit.graph.gibbs.dependence import dependence, linked_sets
+from mcmckit.graph.gibbs.forward import forward_unknowns
+from mcmckit.graph.gibbs.jumps import jumping_inputs
+from mcmckit.graph.gibbs.rescaling import precision_of
+from mcmckit.graph.gibbs.wishart import wishart_parameters
+from mcmckit.graph.graph import Graph
+from mcmckit.graph.terms import Term, Unknown
+from mcmckit.interface.conditionals import Nested
+from mcmckit.interface.sampler import DensitySampler
+from mcmckit.numerics.arrays import Array
+from mcmckit.samplers.slicing import Slice
+
+LARGEST_JOINT = 40
+"""The most normal elements that are drawn together. Finding their precision takes a gradient for each."""
+LARGEST_PARTNER = 4
+"""The largest conjugate normal unknown that also moves with the nested sampler, just for sharing a term with it."""
+
+
+class Group(NamedTuple):
+    """Unknowns for one sampler, the reason for it, and those of them that are random effects to rescale."""
+
+    unknowns: list[Unknown]
+    sampler: DensitySampler
+    reason: str
+    effects: tuple[Unknown, ...] = ()
+
+
+class Choices:
+    """The unknowns, sorted by their updates. A conjugate one may be in a `nested` group as well."""
+
+    def __init__(self, graph: Graph, nested: Nested) -> None:
+        groups = [Group(_named(graph, names), sampler, "it was asked for") for names, sampler in nested.blocks.items()]
+        claimed = [unknown for group in groups for unknown in group.unknowns]
+        if len(set(claimed)) < len(claimed):
+            raise ValueError(f"A parameter is in two of Gibbs's blocks: {list(nested.blocks)}.")
+        self.forward = forward_unknowns(graph, claimed)
+        self._terms = [term for term in graph.terms if term not in self.forward]
+        self._inputs = {term: term.inputs() for term in self._terms}
+        self._users: dict[Expr, list[int]] = defaultdict(list)
+        self._patterns: dict[Unknown, dict[Term, Any]] = {}
+        for number, term in enumerate(self._terms):
+            for node in self._inputs[term]:
+                self._users[node].append(number)
+
+        left = [u for u in graph.unknowns.values() if u not in claimed and u not in self.forward]
+        self.discrete = [unknown for unknown in left if unknown.support.discrete]
+        left = [unknown for unknown in left if not unknown.support.discrete]
+        self.wisharts = {u: found for u in left if (found := wishart_parameters(u, self.terms_of([u]))) is not None}
+        left = [unknown for unknown in left if unknown not in self.wisharts]
+        self.families = {u: family for u in left if (family := conjugate_family([u], self.terms_of([u])))}
+        groups += self._others([unknown for unknown in left if unknown not in self.families], nested.rest)
+
+        self.sliced: dict[Unknown, str] = {}
+        self.nested: list[Group] = []
+        for group in groups:
+            if isinstance(group.sampler, Slice):
+                self.sliced |= {unknown: group.reason for unknown in group.unknowns if _by_element(unknown)}
+            if unknowns := [unknown for unknown in group.unknowns if unknown not in self.sliced]:
+                self.nested.append(group._replace(unknowns=unknowns))
+
+    def terms_of(self, unknowns: list[Unknown]) -> list[Term]:
+        """The terms that depend on any of the unknowns."""
+        return [self._terms[k] for k in sorted({k for unknown in unknowns for k in self._users[unknown.value]})]
+
+    def patterns(self, unknown: Unknown) -> dict[Term, Any]:
+        """For each term that depends on an unknown, which of its elements depend on which of the unknown's."""
+        if unknown not in self._patterns:
+            terms = self.terms_of([unknown])
+            self._patterns[unknown] = {term: dependence(term.log_density(), unknown.value) for term in terms}
+        return self._patterns[unknown]
+
+    def _others(self, rest: list[Unknown], sampler: DensitySampler) -> list[Group]:
+        reason = "no conjugate form was found"
+        if sampler.view != "gradient" or not rest:
+            return [Group(rest, sampler, reason)]
+        jumping = jumping_inputs(self._terms)
+        rough = [unknown for unknown in rest if unknown.value in jumping and _by_element(unknown)]
+        block = [unknown for unknown in rest if unknown not in rough]
+        free = [u for u in self.families if _by_element(u) and u.value not in jumping]
+
+        # Drawn apart, random effects and the parameters of their prior hold each other back.
+        values = {unknown.value for unknown in block}
+        partners = [u for u in free if self._is_effect(u) and inputs_of([precision_of(u)]) & values]  # type: ignore[list-item]
+        effects = [unknown for unknown in block + partners if self._is_effect(unknown)]
+        parents = set().union(*(self._inputs[effect] for effect in effects))
+        partners += [unknown for unknown in free if unknown.value in parents and unknown not in partners]
+        # So do the coefficients of one mean, where only some of them are conjugate.
+        shared = set(self.terms_of(block)) - set(self.terms_of(self.discrete))
+        for unknown in free:
+            small = self.families[unknown] == Family("normal") and unknown.value.size <= LARGEST_PARTNER
+            if small and unknown not in partners and not shared.isdisjoint(self.terms_of([unknown])):
+                partners.append(unknown)
+        if partners:
+            names = ", ".join(unknown.name for unknown in block)
+            reason += f" for {names}, and the others are closely tied to {'it' if len(block) == 1 else 'them'}"
+        smooth = Group(block + partners, sampler, reason, tuple(effects))
+        return [Group(rough, Slice(), "the density jumps as it changes"), smooth]
+
+    def _is_effect(self, unknown: Unknown) -> bool:
+        """Whether it is normal with an unknown precision, and is not among its own ancestors as a time series is."""
+        if precision_of(unknown) is None:
+            return False
+        own = {term.value: term for term in self._terms if isinstance(term, Unknown)}
+        ancestors, pending = set(), [unknown]
+        while pending:
+            term = pending.pop()
+            fresh = inputs_of([*(a for a, _ in term.distribution.arguments()), term.offset, term.scale]) - ancestors
+            ancestors |= fresh
+            pending += [own[node] for node in fresh]
+        return unknown.value not in ancestors
+
+    def normal_groups(self) -> list[tuple[list[Unknown], list[Array]]]:
+        """Normal unknowns to draw jointly, which beats a draw for each. With each group come its vectors.
+
+        A vector is a set of elements that depend on each other and on no others, numbered through the group.
+        """
+        groups: list[list[Unknown]] = []
+        for unknown in (u for u, family in self.families.items() if family == Family("normal")):
+            own = set(self.terms_of([unknown]))
+            for group in groups:
+                joined = [*group, unknown]
+                if own.isdisjoint(self.terms_of(group)) or not self._vectors(joined):
+                    continue
+                if conjugate_family(joined, self.terms_of(joined)):
+                    group.append(unknown)
+                    break
+            else:
+                groups.append([unknown])
+        found = [(group, self._vectors(group)) for group in groups]
+        return [(group, vectors) for group, vectors in found if vectors and vectors[-1].shape[1] > 1]
+
+    def _vectors(self, group: list[Unknown]) -> list[Array]:
+        """A matrix of elements for each length of vector, or nothing if they are too long or too varied."""
+        sizes = [unknown.value.size for unknown in group]
+        if min(sizes) == 1:
+            return [np.arange(sum(sizes))[None]] if sum(sizes) <= LARGEST_JOINT else []
+        blocks = [
+            [self.patterns(u).get(term, sparse.csr_array((term.count, u.value.size), dtype=bool)) for u in group]
+            for term in self.terms_of(group)
+        ]
+        vectors = linked_sets(sparse.block_array(blocks))
+        return vectors if len(vectors) <= 3 and vectors[-1].shape[1] <= LARGEST_JOINT else []
+
+
+def _by_element(unknown: Unknown) -> bool:
+    """Whether its elements can change one at a time."""
+    return isinstance(unknown.support, supports.Interval | supports.Vectors)
+
+
+def _named(graph: Graph, names: tuple[str, ...]) -> list[Unknown]:
+    for name in names:
+        if name not in graph.unknowns or graph.unknowns[name].support.discrete:
+            raise ValueError(f"A block of Gibbs names {name!r}, which is not one of the model's continuous parameters.")
+    return [graph.unknowns[name] for name in names]

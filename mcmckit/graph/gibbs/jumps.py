@@ -1,0 +1,35 @@
+"""Finding the unknowns in which a log density jumps. Gradients know nothing of a jump, so NUTS can't cross one."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from mcmckit.graph import elementwise as ops
+from mcmckit.graph.expression import Expr, inputs_of
+from mcmckit.graph.gibbs.conjugacy import bounds_of
+from mcmckit.graph.terms import Term
+
+
+def _same(a: Expr, b: Expr) -> bool:
+    return a is b or (a.is_constant and b.is_constant and np.array_equal(a.value, b.value))
+
+
+def _is_minimum_or_maximum(node: Expr) -> bool:
+    if node.operation is not ops.where or node.arguments[0].operation not in (ops.less, ops.less_equal):
+        return False
+    (a, b), (yes, no) = node.arguments[0].arguments, node.arguments[1:]
+    return (_same(a, yes) and _same(b, no)) or (_same(a, no) and _same(b, yes))
+
+
+def jumping_inputs(terms: Iterable[Term]) -> set[Expr]:
+    """The inputs that reach a distribution's arguments through a comparison or a rounding, or that set a bound."""
+    jumps = [bound for term in terms for bound in bounds_of(term)]
+    pending, seen = [argument for term in terms for argument, _ in term.distribution.arguments()], set()
+    while pending:
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            if node.operation in (ops.less, ops.less_equal, ops.equal, ops.floor):
+                jumps.append(node)
+            else:
+                pending += node.arguments[1:] if _is_minimum_or_maximum(node) else node.arguments
+    return inputs_of(jumps)

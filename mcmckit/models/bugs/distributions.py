@@ -1,0 +1,125 @@
+"""The distributions of BUGS, in its own parameterisations."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from mcmckit.graph import elementwise as ops
+from mcmckit.graph import matrices, structure
+from mcmckit.graph.distributions import classical, continuous, discrete, multivariate
+from mcmckit.graph.distributions.base import Distribution
+from mcmckit.graph.distributions.combinators import Mixture
+from mcmckit.graph.expression import Expr
+
+
+class Family(NamedTuple):
+    """How to make a distribution, and how many axes each argument and a draw have in one row."""
+
+    make: Callable[..., Distribution]
+    argument_axes: tuple[int, ...] = (0, 0, 0)
+    axes: int = 0
+
+
+def _linked(x: Expr) -> Expr:
+    """The same values, with an inverse link outermost again where indexing hid it. The density can then undo it."""
+    if isinstance(x.operation, structure.Take) and x.size <= (source := x.arguments[0]).size:
+        if source.operation in (ops.sigmoid, ops.exp, ops.log_normal_cdf, ops.negative, ops.expm1):
+            return source.operation(_linked(x.operation(source.arguments[0])))
+    return x
+
+
+def _scale(precision: Expr) -> Expr:
+    return _positive(precision, "the precision") ** -0.5
+
+
+def _positive(x: Expr, what: str) -> Expr:
+    if x.is_constant and not (x.value > 0).all():
+        raise ValueError(f"{what} must be positive, not {np.min(x.value):g}.")
+    return x
+
+
+def shares(weights: Expr) -> Expr:
+    """Weights, scaled to sum to 1."""
+    if weights.is_constant and not ((weights.value >= 0).all() and weights.value.any(axis=-1).all()):
+        raise ValueError("the weights must be zero or more, and not all zero.")
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def _normal_mixture(means: Expr, precisions: Expr, weights: Expr) -> Distribution:
+    if not means.shape[-1] == precisions.shape[-1] == weights.shape[-1]:
+        raise ValueError("the means, precisions and weights must have one length.")
+    parts = [classical.Gaussian(mean=means[..., k], precision=precisions[..., k]) for k in range(means.shape[-1])]
+    return Mixture(weights=shares(weights), components=parts)
+
+
+def _wishart(inverse_scale: Expr, df: Expr) -> Distribution:
+    scale = matrices.inverse(inverse_scale)
+    if scale.is_constant and np.isnan(scale.value).any():
+        raise ValueError("the matrix must be positive definite.")
+    return multivariate.Wishart(df=df, scale=scale)
+
+
+FAMILIES = {
+    "dbern": Family(lambda p: discrete.Bernoulli(p=_linked(p))),
+    "dbetabin": Family(lambda a, b, n: discrete.BetaBinomialCounts(n=n, alpha=a, beta=b)),
+    "dbin": Family(lambda p, n: discrete.Binomial(n=n, p=_linked(p))),
+    "dcat": Family(lambda weights: classical.Choice(weights=weights), (1,)),
+    "dnegbin": Family(lambda p, r: classical.Failures(p=p, successes=r)),
+    "dpois": Family(lambda mean: discrete.Poisson(rate=_linked(mean))),
+    "dbeta": Family(lambda a, b: continuous.Beta(alpha=a, beta=b)),
+    "dchisqr": Family(lambda df: continuous.Gamma(shape=df / 2, rate=0.5)),
+    "ddexp": Family(lambda mean, rate: continuous.Laplace(loc=mean, scale=1 / _positive(rate, "the rate"))),
+    "dexp": Family(lambda rate: continuous.Exponential(rate=rate)),
+    "df": Family(lambda n, m: classical.VarianceRatio(numerator_df=n, denominator_df=m)),
+    "dflat": Family(lambda: continuous.Flat()),
+    "dgamma": Family(lambda shape, rate: continuous.Gamma(shape=shape, rate=rate)),
+    "dgen.gamma": Family(lambda shape, rate, power: classical.GeneralisedGamma(shape=shape, rate=rate, power=power)),
+    "dlnorm": Family(lambda mean, precision: continuous.LogNormal(log_mean=mean, log_sd=_scale(precision))),
+    "dlogis": Family(lambda mean, rate: continuous.Logistic(loc=mean, scale=1 / _positive(rate, "the rate"))),
+    "dnorm": Family(lambda mean, precision: classical.Gaussian(mean=mean, precision=precision)),
+    "dnormmix": Family(_normal_mixture, (1, 1, 1)),
+    "dpar": Family(lambda shape, minimum: continuous.Pareto(shape=shape, minimum=minimum)),
+    "dt": Family(lambda mean, precision, df: continuous.StudentT(df=df, loc=mean, scale=_scale(precision))),
+    "dunif": Family(lambda lower, upper: continuous.Uniform(lower=lower, upper=upper)),
+    "dweib": Family(
+        lambda shape, rate: continuous.Weibull(
+            shape=shape, scale=ops.exp(-ops.log(_positive(_linked(rate), "the rate")) / shape)
+        )
+    ),
+    "ddirch": Family(lambda alpha: multivariate.Dirichlet(concentration=alpha), (1,), 1),
+    "dmnorm": Family(lambda mean, precision: multivariate.MultivariateNormal(mean=mean, precision=precision), (1, 2), 1),
+    "dmnorm.vcov": Family(lambda mean, matrix: multivariate.MultivariateNormal(mean=mean, covariance=matrix), (1, 2), 1),
+    "dmt": Family(lambda mean, precision, df: classical.MultivariateT(loc=mean, precision=precision, df=df), (1, 2, 0), 1),
+    "dmulti": Family(lambda weights, n: multivariate.Multinomial(n=n, p=shares(weights)), (1, 0), 1),
+    "dwish": Family(_wishart, (2, 0), 2),
+}
+_ALIASES = {"dbinom": "dbin", "dchisq": "dchisqr", "ddirich": "ddirch", "dnbinom": "dnegbin"}
+FAMILIES |= {alias: FAMILIES[name] for alias, name in _ALIASES.items()}
+
+ON_SIMPLEX: dict[str, Callable[..., Distribution]] = {
+    "dcat": lambda p: classical.Choice(weights=p, normalised=True),
+    "dmulti": lambda p, n: multivariate.Multinomial(n=n, p=p),
+}
+"""The forms for weights that are a Dirichlet vector. Dividing by their sum would hide that they are conjugate."""
+
+
+def as_function(name: str) -> tuple[Family, Callable[[Distribution, Expr], Expr]] | None:
+    """What a name such as `dnorm`, `pnorm` or `logdensity.norm` computes from a distribution and a value."""
+    forms: dict[str, Callable[[Distribution, Expr], Expr]] = {
+        "logdensity.": Distribution.log_density,
+        "d": lambda distribution, x: ops.exp(distribution.log_density(x)),
+        "p": _probability_below,
+    }
+    for prefix, form in forms.items():
+        if name.startswith(prefix) and (family := FAMILIES.get("d" + name.removeprefix(prefix))):
+            return family, form
+    return None
+
+
+def _probability_below(distribution: Distribution, x: Expr) -> Expr:
+    support = distribution.support
+    result = ops.exp(distribution.log_cdf(ops.floor(x) if support.discrete else x))
+    if (lower := getattr(support, "lower", None)) is not None:
+        result = ops.where(x < lower, 0.0, result)
+    return result if (upper := getattr(support, "upper", None)) is None else ops.where(x < upper, result, 1.0)
