@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -65,7 +64,7 @@ class Take(Operation):
     def repeats_all(self, size: int) -> bool:
         return self.index.size > size and bool(self.counts(size).all())
 
-    @functools.cached_property
+    @property
     def is_slice(self) -> bool:
         return self.index.size == 1 or bool((np.diff(self.index.ravel()) == 1).all())
 

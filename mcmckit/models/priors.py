@@ -1,0 +1,98 @@
+"""Priors that users give by name: checking them, writing them to a file, and reading them from text."""
+
+import ast
+import dataclasses
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+import mcmckit
+from mcmckit.graph.distributions.base import Distribution
+from mcmckit.graph.expression import Expr, constant
+from mcmckit.graph.graph import Graph
+from mcmckit.graph.supports import Interval
+from mcmckit.numerics.arrays import Shape
+
+
+def checked_priors(
+    priors: Mapping[str, Any] | None, names: Collection[str], positive: Collection[str]
+) -> dict[str, Any]:
+    """The priors, each for a known name. One for a positive parameter is cut off at zero."""
+    checked = {}
+    for name, prior in (priors or {}).items():
+        if name not in names:
+            raise ValueError(f"priors names {name!r}, but the model's priors are for {list(names)}.")
+        if (
+            not isinstance(prior, Distribution)
+            or prior.support.discrete
+            or not all(a.is_constant for a, _ in prior.arguments())
+        ):
+            raise ValueError(
+                f"The prior for {name!r} must be a continuous distribution, such as mk.Normal(mean=0, sd=1)."
+            )
+        support = prior.support
+        if (
+            name in positive
+            and isinstance(support, Interval)
+            and (support.lower is None or support.lower.value.min() < 0)
+        ):
+            flat = isinstance(prior, mcmckit.Flat)
+            prior = (
+                mcmckit.Flat(lower=0, upper=support.upper) if flat else mcmckit.Truncated(distribution=prior, lower=0)
+            )
+        checked[name] = prior
+    return checked
+
+
+def param_near(g: Graph, name: str, prior: Distribution, guess: Any, spread: Any, shape: Shape = ()) -> Expr:
+    """Add a parameter whose chains start near a guess. If it is bounded, the spread is on the log scale."""
+    support = prior.support
+    if not isinstance(support, Interval):
+        return g.param(name, prior, shape)
+    if support.lower is None and support.upper is None:
+        return g.param(name, prior, shape, offset=guess, scale=spread)
+    free = support.unconstrain(constant(0.0) + guess)
+    return g.param(
+        name, prior, shape, offset=np.nan_to_num(free.value, posinf=0, neginf=0) if free.is_constant else 0, scale=0.5
+    )
+
+
+def _distribution_named(kind: str) -> Any:
+    found = getattr(mcmckit, kind) if kind in dir(mcmckit) else None
+    if not (isinstance(found, type) and issubclass(found, Distribution)):
+        raise ValueError(f"{kind!r} is not one of mcmckit's distributions.")
+    return found
+
+
+def to_plain(value: Any) -> Any:
+    """A built-in distribution with constant arguments, as values that JSON can hold."""
+    if isinstance(value, Distribution):
+        if type(value) is not _distribution_named(type(value).__name__):
+            raise ValueError(f"{value} is not one of mcmckit's distributions.")
+        fields = {field.name: to_plain(getattr(value, field.name)) for field in dataclasses.fields(value)}  # type: ignore[arg-type]
+        return {"kind": type(value).__name__, "arguments": fields}
+    if isinstance(value, list | tuple):
+        return [to_plain(item) for item in value]
+    return value.value.tolist() if isinstance(value, Expr) else value
+
+
+def from_plain(value: Any) -> Any:
+    """The inverse of `to_plain`."""
+    if isinstance(value, dict):
+        return _distribution_named(value["kind"])(**{name: from_plain(v) for name, v in value["arguments"].items()})
+    return [from_plain(item) for item in value] if isinstance(value, list) else value
+
+
+def parse_prior(text: str) -> Distribution:
+    """The distribution that text such as `Normal(mean=0, sd=1)` names. Nothing in it is run."""
+
+    def plain(node: ast.expr) -> Any:
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and not node.args:
+            return {"kind": node.func.id, "arguments": {word.arg: plain(word.value) for word in node.keywords}}
+        return ast.literal_eval(node)
+
+    try:
+        return from_plain(plain(ast.parse(text.strip(), mode="eval").body))
+    except (SyntaxError, TypeError, ValueError, KeyError) as error:
+        raise ValueError(f"Can't read the prior {text!r}; write it like Normal(mean=0, sd=1). {error}") from None

@@ -1,0 +1,1 @@
+"""Everyday statistics on tables: regression, ANOVA and comparisons of groups."""

@@ -1,0 +1,174 @@
+"""Arithmetic on columns, as written inside a formula or a row filter.
+
+The text is parsed into a tree, and only the nodes and functions listed here are carried out. It never
+reaches Python's `eval`.
+"""
+
+import ast
+import functools
+import operator
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mcmckit.models.columns import as_labels, as_numbers, column, holds_numbers, label
+
+LONGEST = 5000
+NAME = re.compile(r"""("[^"]*"|'[^']*'|(?<![\w.])\d[\w.]*)|`([^`]+)`|((?:[^\W\d]|\.(?=[^\W\d]))[\w.]*)(\s*\()?""")
+KEYWORDS = {"and", "or", "not", "in", "True", "False"}
+
+FUNCTIONS: dict[str, Callable[[Any], Any]] = {
+    "I": lambda x: x,
+    "abs": np.abs,
+    "exp": np.exp,
+    "log": np.log,
+    "log1p": np.log1p,
+    "log2": lambda x: np.log(x) / np.log(2),
+    "log10": lambda x: np.log(x) / np.log(10),
+    "logit": lambda x: np.log(x / (1 - x)),
+    "sqrt": np.sqrt,
+    "sin": np.sin,
+    "cos": np.cos,
+}
+STANDARDISERS = ("center", "scale")
+ARITHMETIC = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+}
+COMPARISONS = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+ALLOWED = (
+    *(ast.Name, ast.Load, ast.Constant, ast.Call, ast.BinOp, ast.UnaryOp, ast.USub, ast.UAdd, ast.Not),
+    *(ast.Compare, ast.In, ast.NotIn, ast.List, ast.Tuple, ast.BoolOp, ast.And, ast.Or, *ARITHMETIC, *COMPARISONS),
+)
+
+
+class Calculation:
+    """A checked expression over columns. A name with spaces or symbols goes between backticks."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text.strip()
+        self.columns: list[str] = []
+        if len(text) > LONGEST:
+            raise ValueError(f"An expression may have at most {LONGEST} characters.")
+        try:
+            self.tree = ast.parse(NAME.sub(self._rename, self.text), mode="eval").body
+        except (SyntaxError, RecursionError, MemoryError):
+            advice = "Test equality with ==, and put backticks around a column name that has spaces or symbols."
+            raise ValueError(f"Can't read {self.text!r}. {advice}") from None
+        nodes = list(ast.walk(self.tree))
+        for node in nodes:
+            plain_call = (
+                isinstance(node, ast.Call) and len(node.args) == 1 and getattr(node.func, "id", "c")[:2] == "f_"
+            )
+            if not isinstance(node, ALLOWED) or (isinstance(node, ast.Call) and not plain_call) or len(nodes) > 400:
+                raise ValueError(
+                    f"{self.text!r} may use only columns, numbers, + - * / **, comparisons, and functions "
+                    "of one argument."
+                )
+
+    def _rename(self, match: re.Match[str]) -> str:
+        literal, quoted, name, call = match.groups()
+        if literal or name in KEYWORDS:
+            return match.group() if literal else f" {match.group()} "
+        if call:
+            function = name.removeprefix("np.")
+            if function not in (*FUNCTIONS, *STANDARDISERS):
+                raise ValueError(
+                    f"{name}() is not one of the functions allowed here: {', '.join([*FUNCTIONS, *STANDARDISERS])}."
+                )
+            return f"f_{function}("
+        if (quoted or name) not in self.columns:
+            self.columns.append(quoted or name)
+        return f"c_{self.columns.index(quoted or name)}" if not match.string[: match.start()].endswith("`") else "?"
+
+    @property
+    def is_column(self) -> bool:
+        return isinstance(self.tree, ast.Name)
+
+    def __call__(
+        self, table: pd.DataFrame, constants: dict[str, list[float]], given: Mapping[str, Any] | None = None
+    ) -> Any:
+        """The result for each row.
+
+        `center` and `scale` note their mean and sd in `constants`, and use those from then on. `given`
+        holds stand-ins for some columns.
+        """
+
+        def value(node: Any, text_too: bool = False) -> Any:
+            match node:
+                case ast.Constant(value=str(text)) if text_too:
+                    return text
+                case ast.Constant(value=int() | float() as number):
+                    return np.float64(number)
+                case ast.Name():
+                    name = self.columns[int(node.id[2:])]
+                    if given and name in given:
+                        return given[name]
+                    values = column(table, name)
+                    is_text = text_too and not holds_numbers(values) and values.dtype.kind != "b"
+                    return as_labels(values) if is_text else as_numbers(values)
+                case ast.BinOp():
+                    return ARITHMETIC[type(node.op)](value(node.left) * 1.0, value(node.right))
+                case ast.UnaryOp(op=ast.Not()):
+                    return np.equal(value(node.operand), 0)
+                case ast.UnaryOp():
+                    return value(node.operand) * (-1.0 if isinstance(node.op, ast.USub) else 1.0)
+                case ast.BoolOp():
+                    return functools.reduce(
+                        np.logical_and if isinstance(node.op, ast.And) else np.logical_or, map(value, node.values)
+                    )
+                case ast.Compare():
+                    pairs = zip([node.left, *node.comparators], node.ops, node.comparators)
+                    return functools.reduce(operator.mul, (compare(*pair) for pair in pairs))
+                case ast.Call(func=ast.Name(id=called)):
+                    x = value(node.args[0]) * 1.0
+                    if called[2:] in FUNCTIONS:
+                        return FUNCTIONS[called[2:]](x)
+                    key = f"{self.text}@{node.col_offset}"
+                    if key not in constants:
+                        constants[key] = [float(np.mean(x)), float(np.std(x)) if called == "f_scale" else 1.0]
+                    return (x - constants[key][0]) / constants[key][1]
+            raise ValueError(f"{self.text!r} uses text or a list where a number is needed.")
+
+        def compare(left: Any, test: Any, right: Any) -> Any:
+            if isinstance(test, ast.In | ast.NotIn):
+                if not isinstance(right, ast.List | ast.Tuple):
+                    raise ValueError(f"In {self.text!r}, `in` must be followed by a list, such as [1, 2].")
+                found = np.any([compare(left, ast.Eq(), item) for item in right.elts], axis=0)
+                return found == isinstance(test, ast.In)
+            sides = [value(side, text_too=True) for side in (left, right)]
+            if any(isinstance(side, str) or getattr(side, "dtype", None) == np.dtype(object) for side in sides):
+                sides = [np.vectorize(label, otypes=[object])(side) for side in sides]
+            return COMPARISONS[type(test)](*sides)
+
+        with np.errstate(all="ignore"):
+            return value(self.tree)
+
+
+def select_rows(table: pd.DataFrame, condition: str) -> pd.DataFrame:
+    """The rows for which a condition holds, such as `Age == 2 and group in ["a", "b"]`.
+
+    A row with a missing value in the condition stays, with all its values missing: nobody can say whether it
+    belongs, so the model's own rule for missing values decides.
+    """
+    calculation = Calculation(condition)
+    kept = np.asarray(calculation(table, {}))
+    if kept.dtype != bool or kept.shape != (len(table),):
+        raise ValueError(f"{condition!r} is not a condition on the columns, such as Age == 2.")
+    unknown = table[calculation.columns].isna().any(axis=1).to_numpy()
+    if not (kept & ~unknown).any():
+        raise ValueError(f"No row meets the condition {condition!r}.")
+    return table[kept | unknown].mask(pd.Series(unknown, table.index)[kept | unknown], axis=0)

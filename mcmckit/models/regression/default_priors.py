@@ -1,0 +1,94 @@
+"""Weak priors, scaled to the data so that a change of units changes nothing else."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from mcmckit.graph.distributions.continuous import Gamma, HalfNormal, HalfStudentT, LogNormal, Normal
+from mcmckit.graph.distributions.multivariate import LKJ
+from mcmckit.interface.model import ModelWarning
+from mcmckit.models.regression.design import Design, Varying
+from mcmckit.models.regression.families import Family
+from mcmckit.models.regression.response import Response
+from mcmckit.numerics.arrays import Array
+
+WIDTH = 2.5
+CENTRED = "Intercept_centered"
+"""The name for a prior on the intercept at the predictors' means."""
+
+
+def own_spread(columns: Array) -> tuple[Array, Array]:
+    """The root mean square of what the other columns leave unexplained of each; and which have nothing left.
+
+    A least-squares coefficient is at most the response's spread over this. So a prior scaled by it stays
+    weak even for `year * group`, whose main effects are far outside the data.
+    """
+    size = np.sqrt((columns**2).mean(axis=0))
+    size = np.where(size > 0, size, 1.0)
+    gram = (columns / size).T @ (columns / size) / len(columns)
+    left = np.diag(np.linalg.inv(gram + 1e-13 * np.eye(len(gram))))
+    aliased = ~((left > 0) & (left < 1e10))
+    return size / np.sqrt(np.where(aliased, 1.0, left)), aliased
+
+
+def correlated(design: Design) -> dict[str, list[Varying]]:
+    """The effects that each correlation matrix links, by its name."""
+    families: dict[str, list[Varying]] = {}
+    for term in design.varying:
+        if term.family is not None:
+            families.setdefault(f"{term.family}_corr", []).append(term)
+    return families
+
+
+def link_scale(design: Design, family: Family, response: Response) -> tuple[float, float]:
+    """The centre and the spread of the linear predictor."""
+    if family.continuous:
+        y = family.on_link_scale(response.values) - design.offset
+        if np.ptp(y) == 0:
+            raise ValueError(f"The response {design.formula.response.text} is the same in every row.")
+        return float(y.mean()), float(y.std())
+    if family.link == "log":
+        return float(np.log((response.values.sum() + 0.5) / np.exp(design.offset).sum())), 1.0
+    return -float(design.offset.mean()), 1.0
+
+
+def default_priors(design: Design, family: Family, response: Response) -> dict[str, Any]:
+    """A prior for every parameter that is not itself drawn from a population."""
+    centre, spread = link_scale(design, family, response)
+    priors: dict[str, Any] = {}
+    slopes = [term for term in design.fixed if term.name != "Intercept"]
+    has_intercept = len(slopes) < len(design.fixed)
+    reach = WIDTH * (spread if has_intercept else np.hypot(centre, spread))
+    if has_intercept:
+        priors[CENTRED] = Normal(mean=centre, sd=reach)
+    if slopes:
+        matrix = np.hstack([term.columns for term in slopes])
+        sizes, aliased = own_spread(matrix - has_intercept * matrix.mean(axis=0))
+        cuts = np.cumsum([term.columns.shape[1] for term in slopes])
+        for term, size in zip(slopes, np.split(sizes, cuts)):
+            if has_intercept and term.labels is None and np.ptp(term.columns) == 0:
+                raise ValueError(
+                    f"{term.name} is the same in every row, so its effect can't be told from the intercept."
+                )
+            priors[term.name] = Normal(mean=0, sd=reach / (size if term.labels else size[0]))
+        if tangled := [term.name for term, flags in zip(slopes, np.split(aliased, cuts)) if flags.any()]:
+            message = (
+                f"The data can't tell the effects of {', '.join(tangled)} apart (an empty cell, or a "
+                "redundant column), so the priors decide."
+            )
+            warnings.warn(message, ModelWarning, stacklevel=4)
+
+    for effects in design.varying:
+        siblings = [other for other in design.varying if other.member is effects.member]
+        sizes = own_spread(np.column_stack([other.weight for other in siblings]))[0]
+        priors[f"{effects.name}_sigma"] = HalfNormal(
+            sd=reach / sizes[[other.name for other in siblings].index(effects.name)]
+        )
+    priors |= {name: LKJ(size=len(terms), concentration=2) for name, terms in correlated(design).items()}
+    extras = {
+        "sigma": HalfStudentT(df=4, scale=spread),
+        "nu": Gamma(shape=2, rate=0.1),
+        "alpha": LogNormal(log_mean=1.5, log_sd=2),
+    }
+    return priors | {name: extras[name] for name in family.extras}

@@ -1,0 +1,201 @@
+"""`Regression`: generalised linear models, with or without group effects, from a formula."""
+
+import copy
+import dataclasses
+import itertools
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from mcmckit.graph.distributions.continuous import Normal
+from mcmckit.interface.model import Description, Values
+from mcmckit.interface.sampler import RunLength, Sampler
+from mcmckit.models.columns import as_labels, as_table, complete_rows
+from mcmckit.models.on_graph import GraphModel
+from mcmckit.models.priors import checked_priors, from_plain, to_plain
+from mcmckit.models.regression.building import build_graph
+from mcmckit.models.regression.default_priors import CENTRED, correlated, default_priors, link_scale
+from mcmckit.models.regression.design import Coding, Design
+from mcmckit.models.regression.families import family_named
+from mcmckit.models.regression.formula import parse
+from mcmckit.models.regression.response import Response, read_response
+from mcmckit.numerics.arrays import Array
+from mcmckit.samplers.nuts import NUTS
+
+FEW_GROUPS = 20
+"""With fewer groups, their sd has a long tail, over which the posterior's curvature changes."""
+
+
+class Regression(GraphModel):
+    """A regression written as a formula, such as `log(rate) ~ dose * drug + (dose | unit)`.
+
+    Parameters
+    ----------
+    formula : str
+    table : DataFrame or dict of columns
+    family : str
+        "normal", "student_t", "lognormal", "bernoulli", "binomial", "poisson" or "negative_binomial".
+    priors : dict, optional
+        Distributions by parameter name. The others are weak, and scaled to the data: print the model to see them.
+    missing : {"error", "drop"}
+        What to do with a row that lacks a value which the formula uses.
+
+    Examples
+    --------
+    >>> import mcmckit as mk
+    >>> table = {"dose": [0, 1, 2, 3, 4, 5, 6, 7], "rate": [1.1, 2.8, 5.2, 7.1, 8.7, 11.2, 13.1, 14.9]}
+    >>> post = mk.sample(mk.Regression("rate ~ dose", table), seed=1)
+    >>> post.names, round(float(post.mean("dose")), 1)
+    (['Intercept', 'dose', 'sigma'], 2.0)
+    """
+
+    deflections: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        formula: str,
+        table: Any,
+        family: str = "normal",
+        priors: Mapping[str, Any] | None = None,
+        missing: str = "error",
+    ) -> None:
+        self.formula, self.family, self.coding = formula, family, Coding()
+        kind, whole = family_named(family), as_table(table)
+        self.table = complete_rows(whole, parse(formula).columns, missing)
+        self.dropped = len(whole) - len(self.table)
+        design = self.design(self.table)
+        if not design.fixed and not design.varying:
+            raise ValueError(f"The formula {formula!r} has no terms.")
+        self.response, self.success = read_response(design, family)
+        has_intercept = bool(design.fixed) and design.fixed[0].name == "Intercept"
+        means = design.matrix.mean(axis=0) * has_intercept * (np.arange(design.matrix.shape[1]) > 0)
+        self.coding.constants |= {
+            "column means": means.tolist(),
+            "link scale": list(link_scale(design, kind, self.response)),
+        }
+        self._priors = default_priors(design, kind, self.response)
+        self._priors = self._merged(priors)
+        self._build(design)
+
+    def design(self, table: pd.DataFrame) -> Design:
+        """The predictors of any table, coded as the model's own were."""
+        return Design(parse(self.formula), table, self.coding, self.deflections)
+
+    def _merged(self, priors: Mapping[str, Any] | None) -> dict[str, Any]:
+        intercepts = ["Intercept", CENTRED] if self._priors.keys() & {"Intercept", CENTRED} else []
+        positive = [
+            name for name in self._priors if name in family_named(self.family).extras or name.endswith("_sigma")
+        ]
+        given = checked_priors(priors, list(dict.fromkeys([*intercepts, *self._priors])), positive)
+        if CENTRED in given and ("Intercept" in given or not isinstance(given[CENTRED], Normal)):
+            raise ValueError(f"Give either a prior for 'Intercept', or a Normal prior for {CENTRED!r}.")
+        for name, prior in given.items():
+            if name.endswith("_corr") and prior.event_shape != self._priors[name].event_shape:
+                raise ValueError(f"The prior for {name!r} must be like {self._priors[name]}, not {prior}.")
+        replaced = set(intercepts) if given.keys() & set(intercepts) else set()
+        first = {name: given[name] for name in intercepts if name in given}
+        return first | {name: prior for name, prior in self._priors.items() if name not in replaced} | given
+
+    def _build(self, design: Design) -> None:
+        self.response_name = design.formula.response.text.replace("`", "")
+        taken = self.response_name in self._priors or self.response_name == "Intercept"
+        self.response_name += " (observed)" * taken
+        self.graph = build_graph(design, family_named(self.family), self.response, self._priors, self.response_name)
+        axes = {term.name: {f"{term.name}_dim": term.labels} for term in design.fixed if term.labels}
+        axes |= {term.name: term.axes for term in design.varying}
+        for name, terms in correlated(design).items():
+            pairs = itertools.combinations([term.name.rpartition("|")[0] for term in terms], 2)
+            axes[name] = {f"{name}_pair": [", ".join(pair) for pair in pairs]}
+        self.axes = axes
+        coordinates = [f"{term.name}_coordinates" for term in design.varying if term.basis is not None]
+        self.hidden = frozenset([*coordinates, *(f"{name}_matrix" for name in correlated(design))])
+        self.group_effects = [term.name for term in design.varying if term.basis is None]
+        self._fewest_groups = min((int(np.prod(term.shape)) for term in design.varying), default=None)
+
+    def _rebuilt(self, **changes: Any) -> Self:
+        other = copy.copy(self)
+        vars(other).update(changes)
+        other._build(other.design(other.table))
+        return other
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        return dict(self._priors)
+
+    @property
+    def log_jacobian(self) -> Array:
+        return self.response.log_jacobian
+
+    @property
+    def original_data(self) -> dict[str, Array]:
+        return {self.response_name: self.response.original}
+
+    def default_sampler(self) -> Sampler:
+        few_rows = len(self.table) < 10 * len(self._priors)
+        few_groups = self._fewest_groups is not None and self._fewest_groups < FEW_GROUPS
+        return NUTS(target_accept=0.97 if few_groups else 0.9 if few_rows or self._fewest_groups else 0.8)
+
+    def run_length(self, sampler: Sampler) -> RunLength:
+        # An HDI's ends settle at about 10,000 effective draws (Kruschke 2021), and here draws cost next to nothing.
+        cheap = self.family in ("normal", "lognormal") and self._fewest_groups is None and len(self.table) <= 10_000
+        return sampler.run_length._replace(draws=2500) if cheap and sampler.view == "gradient" else sampler.run_length
+
+    def with_data(self, observed: Values) -> Self:
+        values = self.graph.with_data(observed).observed[self.response_name]
+        return self._rebuilt(response=Response(values, self.response.trials, values, np.zeros(len(values))))
+
+    def with_priors(self, priors: Mapping[str, Any]) -> Self:
+        return self._rebuilt(_priors=self._merged(priors))
+
+    def subset(self, rows: ArrayLike) -> Self:
+        kept = self.row_numbers(rows)
+        return self._rebuilt(table=self.table.iloc[kept], response=Response._make(part[kept] for part in self.response))
+
+    def describe(self) -> Description | None:
+        try:
+            priors = {name: to_plain(prior) for name, prior in self._priors.items()}
+        except ValueError:
+            return None
+        settings = {name: getattr(self, name) for name in ("formula", "family", "dropped", "success")}
+        settings |= {"priors": priors, "coding": dataclasses.asdict(self.coding), "columns": list(self.table)}
+        return Description(settings, stored_columns(self.table) | self.response._asdict())
+
+    @classmethod
+    def from_description(cls, description: Description) -> Self:
+        settings, arrays = description
+        model = cls.__new__(cls)
+        vars(model).update({name: settings[name] for name in ("formula", "family", "dropped", "success")})
+        return model._rebuilt(
+            table=restored_columns(settings["columns"], arrays),
+            coding=Coding(**settings["coding"]),
+            response=Response._make(arrays[name] for name in Response._fields),
+            _priors={name: from_plain(prior) for name, prior in settings["priors"].items()},
+        )
+
+    def __str__(self) -> str:
+        success = f", where {self.success!r} counts as 1" if self.success else ""
+        dropped = f" ({self.dropped} more dropped for missing values)" if self.dropped else ""
+        link = family_named(self.family).link
+        lines = [
+            f"{self.formula}",
+            f"{self.family} family, {link} link{success}; {len(self.table)} rows{dropped}",
+            "Priors:",
+        ]
+        return "\n".join(lines + [f"  {name} ~ {prior}" for name, prior in self._priors.items()])
+
+
+def stored_columns(table: pd.DataFrame) -> dict[str, Array]:
+    """A table's columns as arrays of numbers or text, under their positions."""
+    plain = [
+        v.to_numpy() if isinstance(v.dtype, np.dtype) and v.dtype.kind in "biuf" else as_labels(v)
+        for _, v in table.items()
+    ]
+    return {f"column_{k}": values for k, values in enumerate(plain)}
+
+
+def restored_columns(names: list[str], arrays: Mapping[str, Array]) -> pd.DataFrame:
+    """The inverse of `stored_columns`."""
+    return pd.DataFrame({name: arrays[f"column_{k}"] for k, name in enumerate(names)})
