@@ -79,6 +79,7 @@ from mcmckit.graph.matrices import inverse as inverse
 from mcmckit.interface.model import Model as Model
 from mcmckit.interface.model import ModelWarning as ModelWarning
 from mcmckit.interface.sampler import Sampler as Sampler
+from mcmckit.io.tables import read_table as read_table
 from mcmckit.models.conjugate import BetaBinomial as BetaBinomial
 from mcmckit.models.conjugate import ConjugateRegression as ConjugateRegression
 from mcmckit.models.conjugate import DirichletMultinomial as DirichletMultinomial
@@ -87,15 +88,38 @@ from mcmckit.models.conjugate import NormalKnownVariance as NormalKnownVariance
 from mcmckit.models.conjugate import NormalUnknownVariance as NormalUnknownVariance
 from mcmckit.models.log_density import LogDensity as LogDensity
 from mcmckit.models.on_graph import GraphModel as GraphModel
+from mcmckit.models.regression.anova import Anova as Anova
+from mcmckit.models.regression.anova import contrast as contrast
+from mcmckit.models.regression.groups import GroupComparison as GroupComparison
+from mcmckit.models.regression.prediction import predict as predict
+from mcmckit.models.regression.regression import Regression as Regression
 from mcmckit.posterior.posterior import Posterior as Posterior
+from mcmckit.report.fit_report import write_report as write_report
+from mcmckit.report.plots_of_chains import plot_pairs as plot_pairs
+from mcmckit.report.plots_of_chains import plot_rank as plot_rank
+from mcmckit.report.plots_of_chains import plot_trace as plot_trace
+from mcmckit.report.plots_of_data import plot_fit as plot_fit
+from mcmckit.report.plots_of_data import plot_predictive as plot_predictive
+from mcmckit.report.plots_of_estimates import plot_compare as plot_compare
+from mcmckit.report.plots_of_estimates import plot_forest as plot_forest
+from mcmckit.report.plots_of_estimates import plot_posterior as plot_posterior
 from mcmckit.samplers.gibbs import Gibbs as Gibbs
 from mcmckit.samplers.metropolis import Metropolis as Metropolis
 from mcmckit.samplers.nuts import NUTS as NUTS
 from mcmckit.sampling.sample import Interrupted as Interrupted
 from mcmckit.sampling.sample import sample as sample
+from mcmckit.workflow.checks import p_values as p_values
+from mcmckit.workflow.checks import prior_predictive as prior_predictive
+from mcmckit.workflow.comparison import compare as compare
 from mcmckit.workflow.criteria import dic as dic
 from mcmckit.workflow.criteria import loo as loo
 from mcmckit.workflow.criteria import waic as waic
+from mcmckit.workflow.cross_validation import kfold as kfold
+from mcmckit.workflow.decisions import decide as decide
 from mcmckit.workflow.loading import load as load
+from mcmckit.workflow.many import sample_many as sample_many
+from mcmckit.workflow.maximum_likelihood import aic as aic
+from mcmckit.workflow.maximum_likelihood import bic as bic
+from mcmckit.workflow.sensitivity import sensitivity as sensitivity
 
 __version__: str

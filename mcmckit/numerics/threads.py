@@ -4,6 +4,10 @@ import contextlib
 import threading
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextvars import ContextVar
+
+cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
+"""Only the main thread hears Ctrl-C. It can pass that on to work begun in another thread by setting this event."""
 
 
 def work_on_threads(
@@ -37,6 +41,8 @@ def work_on_threads(
                 ended, running = wait(running, timeout=0.1, return_when=FIRST_EXCEPTION)
                 for future in ended:
                     future.result()
+                if (cancelled := cancellation.get()) and cancelled.is_set():
+                    raise KeyboardInterrupt
                 if label is not None:
                     bar.update(done() - bar.n)
         except BaseException:

@@ -90,21 +90,40 @@ def sample(
     >>> post["rate"].shape
     (4, 500)
     """
+    posterior = sample_quietly(model, sampler, draws, warmup, chains, seed, init, threads, progress, thin)
+    for problem in posterior.problems():
+        warnings.warn(problem, SamplingWarning, stacklevel=2)
+    return posterior
+
+
+def sample_quietly(
+    model: Model,
+    sampler: Sampler | None = None,
+    draws: int | None = None,
+    warmup: int | None = None,
+    chains: int = 4,
+    seed: int | None = None,
+    init: Any = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+    thin: int | None = None,
+) -> Posterior:
+    """`sample`, for callers that report the fit's problems in their own way."""
     sampler = choose_sampler(model, sampler)
     usual = model.run_length(sampler)
     length = RunLength(
-        _whole("draws", usual.draws if draws is None else draws, 1),
-        _whole("warmup", usual.warmup if warmup is None else warmup, 0),
-        _whole("thin", usual.thin if thin is None else thin, 1),
+        whole("draws", usual.draws if draws is None else draws, 1),
+        whole("warmup", usual.warmup if warmup is None else warmup, 0),
+        whole("thin", usual.thin if thin is None else thin, 1),
     )
-    chains = _whole("chains", chains, 1)
-    seed = secrets.randbits(32) if seed is None else _whole("seed", seed, 0)
+    chains = whole("chains", chains, 1)
+    seed = secrets.randbits(32) if seed is None else whole("seed", seed, 0)
     run = Run(
         length=length,
         streams=np.random.default_rng(seed).spawn(chains),
         inits=_inits(init, chains),
-        threads=usable_cores() if threads is None else _whole("threads", threads, 1),
-        progress=(sys.stderr.isatty() or "ipykernel" in sys.modules) if progress is None else progress,
+        threads=usable_cores() if threads is None else whole("threads", threads, 1),
+        progress=wants_progress(progress),
     )
     model.check()
     info = {
@@ -126,8 +145,6 @@ def sample(
             raise Interrupted(runner.posterior(info | {"partial": True}) if runner.has_draws else None) from None
         posterior = runner.posterior({})
     posterior.info = info | {"partial": False, "seconds": time.perf_counter() - started} | posterior.info
-    for problem in posterior.problems():
-        warnings.warn(problem, SamplingWarning, stacklevel=2)
     return posterior
 
 
@@ -156,7 +173,13 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _whole(name: str, value: Any, least: int) -> int:
+def wants_progress(progress: bool | None) -> bool:
+    """Whether to show a bar: as asked, or by default on a terminal or in a notebook."""
+    return (sys.stderr.isatty() or "ipykernel" in sys.modules) if progress is None else progress
+
+
+def whole(name: str, value: Any, least: int) -> int:
+    """An argument that must be a whole number, checked."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
     return int(value)

@@ -1,0 +1,18 @@
+"""Fit a hierarchical ANOVA or ANCOVA to a table, and contrast each pair of levels.
+
+mcmckit anova rates.csv "rate ~ drug * C(age) + weight" --out results
+"""
+
+import argparse
+
+import mcmckit as mk
+from mcmckit.cli import table_models
+from mcmckit.cli.commands.regress import add_arguments
+
+__all__ = ["add_arguments", "run"]
+
+
+def run(arguments: argparse.Namespace) -> None:
+    table = table_models.read_rows(arguments, arguments.file)
+    model = mk.Anova(arguments.formula, table, arguments.family, **table_models.model_options(arguments))
+    table_models.fit_and_report(model, arguments)

@@ -1,0 +1,50 @@
+"""Fit simulated data, and leave a summary, a figure and a report. It needs no file.
+
+mcmckit demo
+"""
+
+import argparse
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import mcmckit as mk
+from mcmckit.cli import common
+from mcmckit.io.tables import write_table
+from mcmckit.report.fit_report import fit_report
+from mcmckit.report.style import grid
+
+FORMULA = "rate ~ contrast + (1 | neuron)"
+TRUTH = {"Intercept": 12.0, "contrast": 20.0, "1|neuron_sigma": 3.0, "sigma": 2.0}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_output_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.out is None:
+        folders = (Path("mcmckit-demo" + f"-{number}" * (number > 1)) for number in itertools.count(1))
+        arguments.out = next(folder for folder in folders if arguments.force or not folder.exists())
+    folder = common.output_folder(arguments, [*common.RESULTS, "data.csv", "figure.png"])
+    assert folder is not None
+
+    rng = np.random.default_rng(common.DEFAULT_SEED)
+    table = pd.DataFrame(itertools.product(range(24), np.linspace(0, 1, 6)), columns=["neuron", "contrast"])
+    baseline = rng.normal(TRUTH["Intercept"], TRUTH["1|neuron_sigma"], 24)
+    table["rate"] = rng.normal(baseline[table["neuron"]] + TRUTH["contrast"] * table["contrast"], TRUTH["sigma"])
+    print(f"Firing rates of 24 simulated neurons at 6 contrasts: {FORMULA}")
+    print("The truth:", ", ".join(f"{name} {value:g}" for name, value in TRUTH.items()), end="\n\n", flush=True)
+    posterior = mk.sample(mk.Regression(FORMULA, table), seed=common.DEFAULT_SEED)
+    common.print_summary(posterior)
+
+    write_table(table, folder / "data.csv", index=False)
+    common.write_fit(folder, posterior)
+    figure, (fit, slope, trace) = grid(3, size=(3.6, 3))
+    mk.plot_fit(posterior, ax=fit)
+    mk.plot_posterior(posterior, "contrast", slope)
+    mk.plot_trace(posterior, "contrast", trace)
+    figure.savefig(folder / "figure.png", dpi=130)
+    common.finish(folder, fit_report(posterior, source="simulated"))

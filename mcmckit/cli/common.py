@@ -1,0 +1,130 @@
+"""What the commands share: options for files, sampling and output, and the writing of results."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+import mcmckit as mk
+from mcmckit.io.extras import require
+from mcmckit.io.tables import write_table
+from mcmckit.report.text import as_text, estimates
+
+if TYPE_CHECKING:
+    from mcmckit.report.html import Report
+
+SAMPLERS = {
+    "nuts": "NUTS",
+    "metropolis": "Metropolis",
+    "gibbs": "Gibbs",
+    "smc": "SMC",
+    "particle-gibbs": "ParticleGibbs",
+    "mean-field": "MeanField",
+}
+RESULTS = ("report.html", "summary.csv", "fit.nc")
+LONGEST_PRINTED = 20
+DEFAULT_SEED = 1
+
+
+def add_table_arguments(parser: argparse.ArgumentParser) -> None:
+    """How to read a table whose form is in doubt."""
+    group = parser.add_argument_group("reading tables")
+    group.add_argument(
+        "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, where the numbers leave it in doubt"
+    )
+    group.add_argument("--encoding", default="utf-8-sig", help="the encoding of a text file (default: UTF-8)")
+    group.add_argument("--sheet", help="the sheet of a workbook")
+
+
+def table_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keywords for `read_table`."""
+    return {name: getattr(arguments, name) for name in ("decimal", "encoding", "sheet")}
+
+
+def add_sampling_arguments(
+    parser: argparse.ArgumentParser, samplers: Iterable[str] = ("nuts", "metropolis", "gibbs", "smc")
+) -> None:
+    group = parser.add_argument_group("sampling (by default, what suits the model)")
+    group.add_argument("--sampler", choices=list(samplers), type=str.lower)
+    group.add_argument(
+        "--target-accept", type=float, metavar="P", help="use NUTS with this target; raise it against divergences"
+    )
+    for name, meaning in [
+        ("draws", "kept draws a chain"),
+        ("warmup", "warm-up iterations"),
+        ("thin", "iterations a kept draw"),
+    ]:
+        group.add_argument(f"--{name}", type=int, metavar="N", help=meaning)
+    group.add_argument("--chains", type=int, default=4, metavar="N")
+    group.add_argument("--threads", type=int, metavar="N")
+    group.add_argument("--seed", type=int, default=DEFAULT_SEED, metavar="N", help=f"(default: {DEFAULT_SEED})")
+
+
+def sampling_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keywords for `sample` or `sample_many`."""
+    options = {name: getattr(arguments, name) for name in ("draws", "warmup", "thin", "chains", "threads", "seed")}
+    if arguments.target_accept is None:
+        return options | {"sampler": getattr(mk, SAMPLERS[arguments.sampler])() if arguments.sampler else None}
+    if arguments.sampler not in (None, "nuts"):
+        raise ValueError("--target-accept is a setting of NUTS.")
+    return options | {"sampler": mk.NUTS(target_accept=arguments.target_accept)}
+
+
+def add_scheduler_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run the fits on the Dask cluster with this scheduler")
+
+
+@contextlib.contextmanager
+def executor(arguments: argparse.Namespace) -> Iterator[Any]:
+    """The executor for `sample_many`: a Dask client if a scheduler was named, and otherwise None."""
+    if arguments.scheduler is None:
+        yield None
+    else:
+        with require("distributed", "cluster").Client(arguments.scheduler) as client:
+            yield client
+
+
+def add_output_arguments(parser: argparse.ArgumentParser, default: str | None = None) -> None:
+    group = parser.add_argument_group("output")
+    group.add_argument(
+        "--out", type=Path, default=default, metavar="DIR", help="a folder for the report, the summary and the fit"
+    )
+    group.add_argument("--force", action="store_true", help="replace results that are already in that folder")
+
+
+def output_folder(arguments: argparse.Namespace, names: Iterable[str] = RESULTS) -> Path | None:
+    """The folder for the results, if one was asked for. Call this before any long work: it refuses to overwrite."""
+    if arguments.out is None:
+        return None
+    if not arguments.force and (present := [name for name in names if (arguments.out / name).exists()]):
+        raise ValueError(f"{arguments.out} already holds {', '.join(present)}. Choose another folder, or add --force.")
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    return arguments.out
+
+
+def print_summary(posterior: mk.Posterior) -> None:
+    """Print the estimates. Long arrays are only named, unless there is nothing else."""
+    long = [name for name in posterior.names if np.prod(posterior.shape(name)) > LONGEST_PRINTED]
+    short = [name for name in posterior.names if name not in long]
+    print(as_text(estimates(posterior.summary(short or long))))
+    if short and long:
+        print(f"Not shown, but in the summary that --out writes: {', '.join(long)}")
+
+
+def write_fit(folder: Path, posterior: mk.Posterior, summary: pd.DataFrame | None = None) -> None:
+    """Write the fit and its summary. They go first, so that nothing is lost if the report then fails."""
+    posterior.save(folder / "fit.nc")
+    write_table((posterior.summary() if summary is None else summary).rename_axis("parameter"), folder / "summary.csv")
+
+
+def finish(folder: Path, report: Report) -> None:
+    """Write the report, and say where the results are."""
+    report.write(folder / "report.html")
+    print(f"The results are in {folder}; open {folder / 'report.html'}", file=sys.stderr)

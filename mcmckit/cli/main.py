@@ -1,0 +1,55 @@
+"""The entry point: it finds the command, and turns errors and warnings into plain messages."""
+
+import argparse
+import ast
+import importlib
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import mcmckit
+
+COMMANDS = {path.stem: path for path in sorted(Path(__file__).with_name("commands").glob("[!_]*.py"))}
+
+
+def _parser(words: list[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="mcmckit", description="Bayesian models for neuroscience.")
+    parser.add_argument("--version", action="version", version=f"mcmckit {mcmckit.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, path in COMMANDS.items():
+        # Only the chosen command is imported, so that none waits for the others' libraries.
+        description = ast.get_docstring(ast.parse(path.read_text(encoding="utf-8"))) or ""
+        command = commands.add_parser(
+            name,
+            help=description.partition("\n")[0],
+            description=description,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        if words[:1] == [name]:
+            module = importlib.import_module(f"mcmckit.cli.commands.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def _show_warning(message: Any, *where: Any, **more: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def main(words: list[str] | None = None) -> int:
+    """Run a command, and return the exit status: 0, or 2 for bad input, or 130 after Ctrl-C."""
+    words = sys.argv[1:] if words is None else words
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            arguments = _parser(words).parse_args(words)
+            return arguments.run(arguments) or 0
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        named_file = isinstance(error, OSError) and error.filename
+        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named_file else error
+        print(f"mcmckit: error: {cause}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("mcmckit: interrupted", file=sys.stderr)
+        return 130

@@ -1,0 +1,86 @@
+"""The steps of a command that fits a model to one table."""
+
+import argparse
+from typing import Any
+
+import pandas as pd
+
+import mcmckit as mk
+from mcmckit.cli import common
+from mcmckit.models.priors import parse_prior
+from mcmckit.models.regression.anova import contrasts
+from mcmckit.models.regression.arithmetic import select_rows
+from mcmckit.models.regression.families import FAMILIES
+from mcmckit.report.text import as_text, estimates
+
+
+def add_row_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--where", metavar="EXPR", help='use only the rows that meet a condition, such as "Age == 2"')
+    parser.add_argument(
+        "--drop-missing", action="store_true", help="leave out rows with missing values, and count them"
+    )
+    parser.add_argument(
+        "--prior", action="append", default=[], metavar="NAME~DIST", help='such as "dose ~ Normal(mean=0, sd=1)"'
+    )
+    common.add_table_arguments(parser)
+    common.add_sampling_arguments(parser)
+
+
+def add_family_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--family", default="normal", choices=list(FAMILIES))
+
+
+def add_fit_arguments(parser: argparse.ArgumentParser) -> None:
+    add_row_arguments(parser)
+    parser.add_argument("--show-priors", action="store_true", help="print the model and its priors")
+    parser.add_argument(
+        "--rope",
+        action="append",
+        default=[],
+        nargs=3,
+        metavar=("NAME", "LOW", "HIGH"),
+        help="decide on a quantity by this region",
+    )
+    parser.add_argument("--sensitivity", action="store_true", help="refit with the priors half and twice as wide")
+    common.add_output_arguments(parser)
+
+
+def read_rows(arguments: argparse.Namespace, path: str) -> pd.DataFrame:
+    table = mk.read_table(path, **common.table_options(arguments))
+    return table if arguments.where is None else select_rows(table, arguments.where)
+
+
+def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    priors = {}
+    for text in arguments.prior:
+        name, tilde, prior = text.rpartition("~")
+        if not tilde:
+            raise ValueError(
+                f'--prior takes a name, ~ and a distribution, such as "dose ~ Normal(mean=0, sd=1)", not {text!r}.'
+            )
+        priors[name.strip()] = parse_prior(prior)
+    return {"priors": priors, "missing": "drop" if arguments.drop_missing else "error"}
+
+
+def fit_and_report(model: mk.Model, arguments: argparse.Namespace) -> None:
+    """Sample, print the estimates, and write whatever was asked for."""
+    ropes = {name: (float(low), float(high)) for name, low, high in arguments.rope}
+    folder, options = common.output_folder(arguments), common.sampling_options(arguments)
+    print(str(model) if arguments.show_priors else str(model).partition("\nPriors:")[0], end="\n\n")
+    posterior = mk.sample(model, **options)
+    common.print_summary(posterior)
+    extra = [pairs.summary() for pairs in contrasts(posterior)]
+    for summary in extra:
+        print(f"\n{as_text(estimates(summary))}")
+    if folder:
+        common.write_fit(folder, posterior, pd.concat([posterior.summary(), *extra]))
+    for name, region in ropes.items():
+        print(f"\nROPE [{region[0]:g}, {region[1]:g}]\n{as_text(mk.decide(posterior, name, region))}")
+    sensitivity = mk.sensitivity(posterior, **options) if arguments.sensitivity else None
+    if sensitivity is not None:
+        print(f"\nWith the priors' widths scaled\n{as_text(sensitivity.head(common.LONGEST_PRINTED))}")
+    if folder:
+        from mcmckit.report.fit_report import fit_report
+
+        source = arguments.file + (f", rows where {arguments.where}" if arguments.where else "")
+        common.finish(folder, fit_report(posterior, rope=ropes, sensitivity=sensitivity, source=source))

@@ -1,0 +1,69 @@
+"""A fit described in words: its methods paragraph, and what it takes to repeat it."""
+
+import platform
+from importlib.metadata import version
+
+import numpy as np
+import pandas as pd
+
+from mcmckit.posterior.posterior import Posterior
+
+SAMPLERS = {
+    "NUTS": "the No-U-Turn Sampler",
+    "Metropolis": "adaptive random-walk Metropolis",
+    "Gibbs": "Gibbs sampling",
+    "ParticleGibbs": "particle Gibbs",
+    "SMC": "tempered sequential Monte Carlo",
+    "MeanField": "mean-field variational Bayes",
+}
+
+
+def model_in_words(posterior: Posterior) -> str:
+    """What a model says of itself, without its list of priors."""
+    model = posterior.model
+    if type(model).__str__ is object.__str__:
+        return f"a model with the parameters {', '.join(model.parameters)}"
+    return "; ".join(str(model).partition("\nPriors:")[0].splitlines())
+
+
+def worst_convergence(posterior: Posterior) -> tuple[float, float] | None:
+    """The largest R-hat and the smallest ESS, for a fit that has chains."""
+    table = np.vstack([posterior.convergence(name) for name in posterior.names])
+    return None if np.isnan(table).all() else (np.nanmax(table[:, 2]), np.nanmin(table[:, :2]))
+
+
+def methods_paragraph(posterior: Posterior) -> str:
+    """A paragraph for a paper's methods section."""
+    info, priors = posterior.info, posterior.model.priors
+    sampler = str(info.get("sampler", "")).partition("(")[0]
+    sentences = [f"We fitted a Bayesian model ({model_in_words(posterior)}) with mcmckit {info.get('version', '')}."]
+    if priors:
+        sentences.append("The priors were " + "; ".join(f"{name} ~ {prior}" for name, prior in priors.items()) + ".")
+    method = f"The posterior was computed by {SAMPLERS.get(sampler, sampler)}"
+    if worst := worst_convergence(posterior):
+        thinned = f", one in every {info['thin']} iterations" if info.get("thin", 1) > 1 else ""
+        method += (
+            f", in {info.get('chains')} chains of {info.get('draws')} draws{thinned}, after "
+            f"{info.get('warmup')} of warm-up"
+        )
+    sentences.append(f"{method} (seed {info.get('seed')}).")
+    if worst:
+        sentences.append(
+            f"The largest rank-normalised R-hat was {worst[0]:.3f}, and the smallest effective sample "
+            f"size {worst[1]:.0f}."
+        )
+    if "diverging" in posterior.stats:
+        sentences.append(f"The number of divergent transitions was {posterior.stats['diverging'].sum()}.")
+    return " ".join([*sentences, "We report posterior means with 95% highest-density intervals (HDIs)."])
+
+
+def provenance(posterior: Posterior) -> pd.DataFrame:
+    """The fit's settings, and the versions that wrote the report."""
+    settings = {
+        name: posterior.info[name]
+        for name in ("sampler", "seed", "chains", "draws", "warmup", "thin")
+        if name in posterior.info
+    }
+    versions = {"mcmckit": posterior.info.get("version"), "Python": platform.python_version()}
+    versions |= {name: version(name) for name in ("numba", "numpy", "scipy")}
+    return pd.DataFrame({"": {name: str(value) for name, value in (settings | versions).items()}})

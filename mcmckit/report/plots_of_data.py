@@ -1,0 +1,129 @@
+"""Plots of a fit against its data."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from mcmckit.diagnostics.intervals import hdi
+from mcmckit.models.columns import as_labels, as_numbers, holds_numbers, levels_of
+from mcmckit.models.regression.formula import parse
+from mcmckit.models.regression.prediction import predict
+from mcmckit.models.regression.regression import Regression
+from mcmckit.posterior.posterior import Posterior
+from mcmckit.report.style import BLUE, INK, axes_or_new, colour, plain
+
+MOST_POINTS = 5000
+MOST_LINES = 6
+
+
+def plot_predictive(
+    posterior: Posterior, name: str | None = None, ax: Axes | None = None, draws: int = 50, seed: int | None = None
+) -> Axes:
+    """The histogram of the data, over those of data sets simulated from the posterior.
+
+    Examples
+    --------
+    >>> import mcmckit as mk
+    >>> mk.plot_predictive(mk.sample(mk.GammaPoisson(counts=[4, 7, 5, 6]), seed=1)).get_xlabel()
+    'counts'
+    """
+    replicated, observed = posterior.predictive(draws, seed), posterior.model.observed
+    name = next(iter(observed)) if name is None else name
+    if name not in observed:
+        raise ValueError(f"There are no data named {name!r}: the model has {list(observed)}.")
+    data, replicates, ax = np.ravel(observed[name]), replicated[name], axes_or_new(ax)
+    low, high = np.quantile(replicates, [0.002, 0.998], method="nearest")
+    low, high, bins = min(low, data.min()), max(high, data.max()), int(np.clip(2 * data.size**0.4, 8, 60))
+    if (data == np.round(data)).all() and (replicates == np.round(replicates)).all():
+        width = np.ceil((high - low + 1) / 60)
+        edges = np.arange(low - 0.5, high + width, width)
+    else:
+        edges = np.linspace(low, high, bins + 1)
+    for replicate in replicates:
+        simulated = ax.stairs(np.histogram(replicate, edges)[0], edges, color=BLUE, alpha=0.15, label="simulated")
+    real = ax.stairs(np.histogram(data, edges)[0], edges, color=INK, linewidth=1.6, label="observed")
+    for handle in ax.legend(handles=[real, simulated], frameon=False).get_lines():
+        handle.set_alpha(1)
+    ax.set(xlabel=plain(name), ylabel="observations")
+    return ax
+
+
+def predictor_kinds(model: Regression) -> dict[str, bool]:
+    """Each column of the fixed terms, and whether it has levels."""
+    formula, kinds = parse(model.formula), {}
+    for name in (name for term in formula.terms for name in term):
+        for column in formula.variables[name].calculation.columns:
+            kinds[column] = bool(model.coding.levels[name]) or not holds_numbers(model.table[column])
+    return kinds
+
+
+def plot_fit(
+    posterior: Posterior, x: str | None = None, ax: Axes | None = None, by: str | None = None, prob: float = 0.95
+) -> Axes:
+    """A regression's expected response against one predictor, with its HDI as a band, over the data.
+
+    There is a line for each level of `by`, which is by default the first other factor. Other numbers stay at
+    their medians, other factors at their commonest level, and group effects at zero.
+
+    Examples
+    --------
+    >>> import mcmckit as mk
+    >>> table = {"x": np.arange(40), "y": np.arange(40) / 10 + np.sin(np.arange(40))}
+    >>> mk.plot_fit(mk.sample(mk.Regression("y ~ x", table), seed=1)).get_xlabel()
+    'x'
+    """
+    model = posterior.model
+    if not isinstance(model, Regression) or not (kinds := predictor_kinds(model)):
+        raise ValueError("plot_fit takes the fit of a Regression or an Anova that has a predictor.")
+    table, x = model.table, x or min(kinds, key=kinds.__getitem__)
+    by = by or next((n for n in kinds if n != x and kinds[n] and table[n].nunique() <= MOST_LINES), None)
+    if x not in kinds or (by is not None and by not in kinds):
+        raise ValueError(f"x and by must be among the predictors {list(kinds)}.")
+    ax, rng = axes_or_new(ax), np.random.default_rng(0)
+    typical = {
+        name: values.mode().iloc[0] if kinds.get(name) or not holds_numbers(values) else np.median(as_numbers(values))
+        for name, values in table.items()
+    }
+    if kinds[x]:
+        levels = levels_of(table[x])
+        along, places = _examples(table[x]), np.arange(len(levels))
+        observed_x = pd.Index(levels).get_indexer(as_labels(table[x])) + rng.uniform(-0.12, 0.12, len(table))
+        ax.set_xticks(places, map(plain, levels))
+    else:
+        observed_x = as_numbers(table[x])
+        along = places = np.linspace(observed_x.min(), observed_x.max(), 60)
+
+    y = model.response.values / np.maximum(model.response.trials, 1)
+    shown = rng.random(len(y)) < MOST_POINTS / len(y)
+    handles, names = [], levels_of(table[by]) if by else [""]
+    for number, level in enumerate(_examples(table[by]) if by else [None]):
+        rows = shown & (as_labels(table[by]) == names[number] if by else True)
+        shift, shade = kinds[x] * 0.6 * (number - (len(names) - 1) / 2) / len(names), colour(number)
+        ax.plot(
+            observed_x[rows] + shift,
+            y[rows],
+            ".",
+            color=shade,
+            markersize=4,
+            alpha=np.clip(8 / np.sqrt(shown.sum()), 0.12, 0.7),
+        )
+        draws = predict(posterior, typical | {x: along} | ({by: level} if by else {}), groups=False)
+        centre, (low, high) = np.median(draws, axis=(0, 1)), hdi(draws, prob).T
+        if kinds[x]:
+            ax.vlines(places + shift, low, high, color=INK, linewidth=2, zorder=3)
+            handles += ax.plot(places + shift, centre, "o", color=shade, markeredgecolor=INK, zorder=4)
+        else:
+            ax.fill_between(places, low, high, color=shade, alpha=0.35, linewidth=0, zorder=3)
+            handles += ax.plot(places, centre, color=shade, zorder=4)
+    if by:
+        ax.legend(handles, [plain(f" {name}") for name in names], title=plain(by), frameon=False)
+    ax.set(xlabel=plain(x), ylabel=plain(model.response_name + " / trials" * (model.family == "binomial")))
+    return ax
+
+
+def _examples(values: pd.Series) -> Any:
+    """One value of a column for each of its levels, in their order."""
+    by_label = dict(zip(as_labels(values), values))
+    return [by_label[level] for level in levels_of(values)]

@@ -1,0 +1,87 @@
+"""The report's sections for regressions, ANOVAs, comparisons of groups, and comparisons of models."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from mcmckit.models.regression.anova import contrasts
+from mcmckit.models.regression.groups import GroupComparison
+from mcmckit.models.regression.regression import Regression
+from mcmckit.posterior.posterior import Posterior
+from mcmckit.report.html import Report
+from mcmckit.report.methods import methods_paragraph
+from mcmckit.report.plots_of_data import plot_fit, predictor_kinds
+from mcmckit.report.plots_of_estimates import plot_compare, plot_forest
+from mcmckit.report.style import BLUE, INK, grid, plain
+from mcmckit.report.text import estimates
+
+MOST_EFFECTS = 40
+
+
+def add_sections(report: Report, posterior: Posterior) -> None:
+    """Add what suits the fit's model, if it is one of these."""
+    model = posterior.model
+    for pairs in contrasts(posterior):
+        report.table(estimates(pairs.summary()))
+    if isinstance(model, GroupComparison):
+        _groups(report, posterior, model)
+    if not isinstance(model, Regression):
+        return
+    if predictors := list(predictor_kinds(model))[:6]:
+        figure, axes = grid(len(predictors), 2, (5, 3.4))
+        for name, ax in zip(predictors, axes):
+            plot_fit(posterior, name, ax)
+        report.figure(
+            figure, "The expected response and its 95% HDI, over the data. Other predictors are held at typical values."
+        )
+    for name in model.group_effects[:4]:
+        labels, order = posterior.labels(name), np.argsort(posterior.mean(name))
+        chosen = [labels[k] for k in order[np.unique(np.linspace(0, len(order) - 1, MOST_EFFECTS).astype(int))]]
+        figure, (ax,) = grid(1, size=(6, 1 + 0.19 * len(chosen)))
+        plot_forest(posterior, chosen, ax)
+        report.figure(figure, f"{len(chosen)} of the {len(labels)} effects of {name}, from the lowest to the highest.")
+
+
+def _groups(report: Report, posterior: Posterior, model: GroupComparison) -> None:
+    names = [" - ".join(model.groups)] if model.paired else model.groups
+    figure, (ax,) = grid(1, size=(max(4, 0.6 * len(names)), 3.4))
+    jitter = np.random.default_rng(0).uniform(-0.15, 0.15, len(model.y))
+    ax.plot(model.index + jitter, model.y, ".", color=BLUE, alpha=np.clip(8 / np.sqrt(len(model.y)), 0.1, 0.7))
+    means = posterior.summary("mean")
+    ax.vlines(np.arange(len(names)) + 0.25, means["hdi_low"], means["hdi_high"], color=INK)
+    ax.plot(np.arange(len(names)) + 0.25, means["mean"], "o", color=INK, markersize=4)
+    ax.set_xticks(range(len(names)), map(plain, names))
+    ax.set(xlabel=plain(model.by), ylabel=plain(model.value), xlim=(-0.6, len(names) - 0.4))
+    report.figure(figure, "The data, and beside them each mean with its 95% HDI.")
+
+
+def verdict(table: pd.DataFrame) -> str:
+    """The table from `compare` in a sentence."""
+    (best, second), (gap, error) = table.index[:2], table.iloc[1][["elpd_diff", "se_diff"]]
+    clear = gap > max(2 * error, 4)
+    return f"{best!r} predicts better than {second!r} by {gap:.1f} ± {error:.1f}" + (
+        "." if clear else ", which is too little to tell them apart."
+    )
+
+
+def comparison_report(fits: Mapping[str, Posterior], table: pd.DataFrame, cautions: list[str]) -> Report:
+    """The report on the table from `compare`."""
+    report = Report(f"Models compared by {table.attrs['criterion']}")
+    for caution in cautions:
+        report.warning(caution)
+    report.paragraph(verdict(table))
+    report.table(table)
+    report.paragraph(
+        "elpd is the expected log predictive density of the original data; higher is better. A difference counts as "
+        "clear when it is above 4, and above twice its standard error. The weights are those of the best mixture."
+    )
+    figure, (ax,) = grid(1, size=(8, 1.2 + 0.5 * len(table)))
+    plot_compare(table, ax)
+    report.figure(figure, "Each model's shortfall from the best.")
+    for name in table.index:
+        report.heading(name)
+        fit = fits[name]
+        report.table(estimates(fit.summary([n for n in fit.names if np.prod(fit.shape(n)) <= MOST_EFFECTS] or None)))
+        report.quotation(methods_paragraph(fit))
+    return report

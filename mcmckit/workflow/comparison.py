@@ -1,0 +1,105 @@
+"""Comparing fits to the same data by how well they predict."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mcmckit.numerics.arrays import Array
+from mcmckit.posterior.posterior import Posterior
+from mcmckit.workflow.criteria import Criterion, dic, loo, waic
+from mcmckit.workflow.cross_validation import kfold
+from mcmckit.workflow.maximum_likelihood import aic, bic
+
+CRITERIA: dict[str, Callable[..., Criterion]] = {
+    "loo": loo,
+    "waic": waic,
+    "dic": dic,
+    "kfold": kfold,
+    "aic": aic,
+    "bic": bic,
+}
+
+
+def compare(fits: Mapping[str, Posterior], criterion: str = "loo", **settings: Any) -> pd.DataFrame:
+    """A table of fits to the same data, the best first.
+
+    `elpd_diff` is how far each falls short of the best, and `se_diff` that difference's standard error.
+    `weight` is its share in the mixture that predicts best (stacking; Yao et al. 2018). A response that a
+    formula transforms is scored on its original scale, so `log(y)` can stand beside `y`.
+
+    Parameters
+    ----------
+    fits : dict of posteriors
+    criterion : {"loo", "waic", "dic", "kfold", "aic", "bic"}
+    **settings
+        For `kfold`.
+
+    Examples
+    --------
+    >>> import mcmckit as mk
+    >>> table = {"x": np.arange(40), "y": np.arange(40) / 10 + np.sin(np.arange(40))}
+    >>> fits = {formula: mk.sample(mk.Regression(formula, table), seed=1) for formula in ["y ~ 1", "y ~ x"]}
+    >>> list(mk.compare(fits).index)
+    ['y ~ x', 'y ~ 1']
+    """
+    key = str(criterion).lower().replace("-", "")
+    if key not in CRITERIA:
+        raise ValueError(f"criterion must be one of {list(CRITERIA)}, not {criterion!r}.")
+    if not isinstance(fits, Mapping) or not fits or not all(isinstance(fit, Posterior) for fit in fits.values()):
+        raise ValueError("compare takes a dict of posteriors by name.")
+    _check_same_data(fits)
+    results = {name: CRITERIA[key](fit, **settings) for name, fit in fits.items()}
+    for name, result in results.items():
+        result.pointwise = np.ravel(result.pointwise + fits[name].model.log_jacobian)
+        if not np.isfinite(result.pointwise).all():
+            raise ValueError(f"The fit {name!r} gives some observations a log likelihood that is not finite.")
+    if len(sizes := {name: result.pointwise.size for name, result in results.items()}) and len(set(sizes.values())) > 1:
+        raise ValueError(f"The fits divide the data into different numbers of observations: {sizes}.")
+
+    names = sorted(results, key=lambda name: -results[name].elpd)
+    pointwise = np.array([results[name].pointwise for name in names])
+    shortfall = pointwise[0] - pointwise
+    columns = {
+        figure: [np.sum(getattr(results[name], figure)) for name in names]
+        for figure in ("elpd", "se", "p_eff", "deviance")
+    }
+    table = pd.DataFrame(columns, pd.Index(names, name="model"))
+    table["elpd_diff"], table["se_diff"] = shortfall.sum(axis=1), np.sqrt(shortfall.shape[1] * shortfall.var(axis=1))
+    table["weight"] = stacking_weights(pointwise)
+    table.attrs["criterion"] = results[names[0]].name
+    return table
+
+
+def _check_same_data(fits: Mapping[str, Posterior]) -> None:
+    def flat(fit: Posterior) -> Array:
+        return np.concatenate([np.empty(0), *map(np.ravel, fit.model.original_data.values())])
+
+    (first, data), *others = ((name, flat(fit)) for name, fit in fits.items())
+    for name, other in others:
+        if other.shape != data.shape:
+            raise ValueError(
+                f"{first!r} and {name!r} were fitted to different rows: {data.size} values and {other.size}."
+            )
+        if not np.allclose(data, other, rtol=1e-12, atol=0, equal_nan=True):
+            raise ValueError(
+                f"{first!r} and {name!r} were fitted to different rows or responses, so they can't be compared. "
+                "Transform a response inside the formula, by a function that has a finite slope at every value."
+            )
+
+
+def stacking_weights(pointwise: Array) -> Array:
+    """The weights that maximise the log score of a mixture of models, from an array (model, observation)."""
+    from scipy.optimize import minimize
+
+    densities, count = np.exp(pointwise - pointwise.max(axis=0)), len(pointwise)
+
+    def loss(weights: Array) -> tuple[float, Array]:
+        # The second term is least, for any proportions, where the weights sum to 1.
+        mixture = weights @ densities
+        return weights.sum() - np.log(mixture).mean(), 1 - (densities / mixture).mean(axis=1)
+
+    options = {"ftol": 1e-15, "gtol": 1e-10}
+    weights = minimize(loss, np.full(count, 1 / count), jac=True, bounds=[(1e-12, None)] * count, options=options).x
+    return weights / weights.sum()

@@ -1,0 +1,38 @@
+"""From a posterior to statements: how big, which way, and whether that matters."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from mcmckit.diagnostics import intervals
+from mcmckit.posterior.posterior import Posterior
+
+
+def decide(
+    posterior: Posterior,
+    names: str | Iterable[str] | None = None,
+    rope: tuple[float, float] | None = None,
+    prob: float = 0.95,
+) -> pd.DataFrame:
+    """Each scalar's mode, HDI and probability of direction; and, given a ROPE, the HDI-and-ROPE decision.
+
+    The null value is accepted if the HDI lies inside the region of practical equivalence, and rejected if it
+    lies outside. Otherwise the result is "undecided". `in_rope` is the posterior mass inside the region.
+
+    Examples
+    --------
+    >>> import mcmckit as mk
+    >>> post = mk.sample(mk.BetaBinomial(successes=90, trials=100), seed=1)
+    >>> mk.decide(post, rope=(0.45, 0.55)).loc["p", "decision"]
+    'reject'
+    """
+    tables = []
+    for name in posterior.chosen(names):
+        table, draws = posterior.summary(name, prob)[["mode", "hdi_low", "hdi_high"]], posterior[name]
+        table["direction"] = np.ravel(intervals.direction(draws))
+        if rope is not None:
+            result = intervals.rope(draws, rope, prob)
+            table["in_rope"], table["decision"] = np.ravel(result.mass), np.ravel(result.decision)
+        tables.append(table)
+    return pd.concat(tables)

@@ -1,0 +1,65 @@
+"""AIC and BIC: the best log likelihood, less a penalty for each parameter."""
+
+import numpy as np
+
+from mcmckit.graph.expression import inputs_of
+from mcmckit.graph.graph import Graph
+from mcmckit.numerics.arrays import Array
+from mcmckit.posterior.posterior import Posterior
+from mcmckit.workflow.criteria import Criterion
+
+
+def _best_fit(posterior: Posterior) -> tuple[Array, int]:
+    """Each observation's log likelihood at the maximum, and the number of free parameters."""
+    from scipy.optimize import minimize
+
+    model = posterior.model
+    graph = getattr(model, "graph", model)
+    if not isinstance(graph, Graph) or "gradient" not in model.views():
+        raise ValueError("AIC and BIC need a model with a gradient, whose parameters can be counted. Use LOO.")
+    for name, unknown in graph.unknowns.items():
+        if unknown.value.shape and inputs_of(argument for argument, _ in unknown.distribution.arguments()):
+            raise ValueError(
+                f"AIC and BIC count parameters, but the elements of {name!r} are pooled, so count for less. Use LOO."
+            )
+
+    density = model.density()
+    target, draws = density.target(tempered=True), density.encode(posterior.pooled())
+    centre, spread = draws.mean(axis=0), draws.std(axis=0)
+
+    def loss(standard: Array) -> tuple[float, Array]:
+        # The gradient at temperature 1, less that at temperature 0, is the likelihood's alone.
+        slopes = np.zeros((2, density.size))
+        for temperature in (0, 1):
+            target.temperature = temperature
+            target.log_density(centre + spread * standard, slopes[temperature])
+        return np.nan_to_num(-target.log_likelihood, nan=np.inf), spread * (slopes[0] - slopes[1])
+
+    best = centre + spread * minimize(loss, np.zeros(density.size), jac=True, method="BFGS").x
+    return model.log_likelihood({name: value[0] for name, value in density.decode(best[None]).items()}), density.size
+
+
+def aic(posterior: Posterior) -> Criterion:
+    """Akaike's information criterion, which is this result's `deviance`.
+
+    Examples
+    --------
+    >>> import mcmckit as mk
+    >>> mk.aic(mk.sample(mk.GammaPoisson(counts=[4, 7, 5, 6]), seed=1)).p_eff
+    1
+    """
+    best, parameters = _best_fit(posterior)
+    return Criterion("AIC", best - parameters / len(best), parameters)
+
+
+def bic(posterior: Posterior) -> Criterion:
+    """Schwarz's Bayesian information criterion, which is this result's `deviance`.
+
+    Examples
+    --------
+    >>> import mcmckit as mk
+    >>> round(float(mk.bic(mk.sample(mk.GammaPoisson(counts=[4, 7, 5, 6]), seed=1)).deviance), 2)
+    16.52
+    """
+    best, parameters = _best_fit(posterior)
+    return Criterion("BIC", best - parameters * np.log(len(best)) / 2 / len(best), parameters)
