@@ -122,6 +122,8 @@ def _always_met(condition: Expr, forms: dict[Expr, Form], family: Family) -> boo
     """Whether a condition on an argument holds, or fails, wherever in the family's support x lies."""
     if condition not in forms or family.name == "Dirichlet":
         return True
+    while isinstance(condition.operation, structure.Take | structure.Reshape | structure.Fill):
+        condition = condition.arguments[0]
     if family.name == "normal" or condition.operation not in (ops.less, ops.less_equal):
         return False
     low, high = condition.arguments

@@ -7,10 +7,18 @@ import numpy as np
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph.expression import Expr, inputs_of
 from mcmckit.graph.gibbs.conjugacy import bounds_of
+from mcmckit.graph.structure import Fill, Reshape, Take
 from mcmckit.graph.terms import Term
 
 
 def _same(a: Expr, b: Expr) -> bool:
+    """Whether two nodes are plainly equal. An operation reshapes its arguments afresh, so they need not be one."""
+    while isinstance(a.operation, Reshape | Fill):
+        a = a.arguments[0]
+    while isinstance(b.operation, Reshape | Fill):
+        b = b.arguments[0]
+    if isinstance(a.operation, Take) and isinstance(b.operation, Take):
+        return np.array_equal(a.operation.index, b.operation.index) and _same(a.arguments[0], b.arguments[0])
     return a is b or (a.is_constant and b.is_constant and np.array_equal(a.value, b.value))
 
 

@@ -1,0 +1,68 @@
+"""Run a model written for WinBUGS, OpenBUGS or JAGS.
+
+    mcmckit bugs rats.bug rats-data.R --inits rats-init.R --monitor alpha0 beta.c deviance --out results --coda
+
+Data and initial values may be R dumps, WinBUGS lists or tables, or JSON.
+"""
+
+import argparse
+import re
+from pathlib import Path
+
+import mcmckit as mk
+from mcmckit.cli import common
+from mcmckit.io.bugs_data import read_bugs_data, read_text
+from mcmckit.io.coda import coda_names, write_coda
+from mcmckit.models.bugs.tokens import BugsError
+from mcmckit.numerics.arrays import Array
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="the model's text")
+    parser.add_argument("data", type=Path, nargs="*", metavar="DATA", help="the data, in one file or several")
+    files = {"nargs": "+", "action": "extend", "default": []}
+    parser.add_argument("--inits", type=Path, metavar="FILE", help="initial values; the chains take the files in turn", **files)  # type: ignore[arg-type]
+    parser.add_argument("--monitor", metavar="NAMES", help="the nodes to report, such as sigma,b[2],deviance", **files)  # type: ignore[arg-type]
+    parser.add_argument("--order", choices=["row", "column"], help="how structure() fills an array (default: by its form)")
+    parser.add_argument("--explain", action="store_true", help="print the update that each node gets, and why")
+    common.add_sampling_arguments(parser, ["gibbs", "nuts", "metropolis"])
+    common.add_output_arguments(parser)
+    parser.add_argument("--coda", action="store_true", help="also write CODA files to the --out folder")
+
+
+def _model(arguments: argparse.Namespace) -> mk.BugsModel:
+    data: dict[str, Array] = {}
+    for path in arguments.data:
+        more = read_bugs_data(path, arguments.order)
+        if twice := sorted(data.keys() & more.keys()):
+            raise ValueError(f"{path} gives {', '.join(twice)} again. If it holds initial values, pass it with --inits.")
+        data |= more
+    inits = [read_bugs_data(path, arguments.order) for path in arguments.inits]
+    # Commas and spaces separate names, but not inside brackets.
+    monitor = re.findall(r"(?:\[[^\]]*\]|[^,\s])+", " ".join(arguments.monitor))
+    try:
+        return mk.BugsModel(read_text(arguments.model), data, inits, monitor)
+    except BugsError as error:
+        raise ValueError(f"{arguments.model}: {error}") from None
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.coda and arguments.out is None:
+        raise ValueError("--coda writes files, so it needs a folder: add --out DIR.")
+    model, options = _model(arguments), common.sampling_options(arguments)
+    if arguments.target_accept is not None and arguments.sampler is None:
+        options["sampler"] = mk.Gibbs(rest=options["sampler"])
+    folder = common.output_folder(arguments, [*common.RESULTS, *(coda_names(arguments.chains) * arguments.coda)])
+    if arguments.explain:
+        sampler = options["sampler"] or model.default_sampler()
+        print(sampler.explain(model) if isinstance(sampler, mk.Gibbs) else f"Every node: {sampler}", end="\n\n")
+    posterior = mk.sample(model, **options)
+    common.print_summary(posterior)
+    if folder is not None:
+        from mcmckit.report.fit_report import fit_report
+
+        common.write_fit(folder, posterior)
+        if arguments.coda:
+            write_coda(posterior, folder)
+        source = ", ".join(path.name for path in arguments.data)
+        common.finish(folder, fit_report(posterior, arguments.model.name, source=source))
