@@ -57,7 +57,9 @@ def main():
     if arguments.jags and not bugs_cases.find_jags():
         sys.exit("JAGS is missing.")
 
-    print("| case | worst mean | off by (sd) | least ESS | diverged | seconds | result |\n|---|---|---|---|---|---|---|")
+    print(
+        "| case | worst mean | off by (sd) | least ESS | diverged | seconds | result |\n|---|---|---|---|---|---|---|"
+    )
     results = []
     for case in bugs_cases.cases(arguments.folder, arguments.only):
         reference, note = benchmark(case), ""
@@ -74,7 +76,9 @@ def main():
         if arguments.jags:
             errors = {k: np.hypot(mk.mcse(x), mk.mcse(draws[k])) for k, x in theirs.items() if np.ptp(x) > 0}
             most = max(abs(draws[k].mean() - theirs[k].mean()) / error for k, error in errors.items())
-            note = f"; at most {most:.1f} standard errors from JAGS, whose least ESS is {bugs_cases.least_ess(theirs):.0f}"
+            note = (
+                f"; at most {most:.1f} standard errors from JAGS, whose least ESS is {bugs_cases.least_ess(theirs):.0f}"
+            )
         results.append(gaps[worst] <= RULE)
         diverged = int(np.sum(post.stats.get("diverging", 0)))
         figures = f"{gaps[worst]:.3f} | {size:.0f} | {diverged} | {time.process_time() - started:.1f}"

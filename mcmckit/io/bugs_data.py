@@ -225,7 +225,9 @@ class _Reader:
             self._claim(math.prod(shape), token)
             return np.full(shape, values.item())
         if values.size != math.prod(shape):
-            raise fault(token, f"there are {values.size} values, but the shape {tuple(shape)} needs {math.prod(shape)}.")
+            raise fault(
+                token, f"there are {values.size} values, but the shape {tuple(shape)} needs {math.prod(shape)}."
+            )
         return np.ascontiguousarray(values.reshape(shape, order="C" if by_row else "F"))
 
     def _table(self) -> None:

@@ -29,7 +29,12 @@ class Slice(DensitySampler):
     """
 
     def move(self, target: Target, position: Vector) -> "SliceMove":
-        return SliceMove(target=target, position=position, width=np.ones(position.size), no_gradient=np.empty(0))
+        return slice_move(target, position, position.size)
+
+
+def slice_move(target: Target, position: Vector, count: int) -> "SliceMove":
+    """A step on the first so many coordinates."""
+    return SliceMove(target=target, position=position, width=np.ones(count), no_gradient=np.empty(0))
 
 
 class Coordinates(Move):
@@ -55,7 +60,7 @@ class SliceMove(Coordinates):
     @kernel
     def step(self, rng: np.random.Generator) -> None:
         self.log_density = self.target.log_density(self.position, self.no_gradient)
-        for i in range(self.position.size):
+        for i in range(self.width.size):
             start, width = self.position[i], self.width[i]
             level = self.log_density - rng.standard_exponential()
             left, steps = start - rng.random() * width, int(rng.random() * MOST_STEPS_OUT)

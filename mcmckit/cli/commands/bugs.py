@@ -21,9 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="the model's text")
     parser.add_argument("data", type=Path, nargs="*", metavar="DATA", help="the data, in one file or several")
     files = {"nargs": "+", "action": "extend", "default": []}
-    parser.add_argument("--inits", type=Path, metavar="FILE", help="initial values; the chains take the files in turn", **files)  # type: ignore[arg-type]
+    parser.add_argument(
+        "--inits", type=Path, metavar="FILE", help="initial values; the chains take the files in turn", **files
+    )  # type: ignore[arg-type]
     parser.add_argument("--monitor", metavar="NAMES", help="the nodes to report, such as sigma,b[2],deviance", **files)  # type: ignore[arg-type]
-    parser.add_argument("--order", choices=["row", "column"], help="how structure() fills an array (default: by its form)")
+    parser.add_argument(
+        "--order", choices=["row", "column"], help="how structure() fills an array (default: by its form)"
+    )
     parser.add_argument("--explain", action="store_true", help="print the update that each node gets, and why")
     common.add_sampling_arguments(parser, ["gibbs", "nuts", "metropolis"])
     common.add_output_arguments(parser)
@@ -35,7 +39,9 @@ def _model(arguments: argparse.Namespace) -> mk.BugsModel:
     for path in arguments.data:
         more = read_bugs_data(path, arguments.order)
         if twice := sorted(data.keys() & more.keys()):
-            raise ValueError(f"{path} gives {', '.join(twice)} again. If it holds initial values, pass it with --inits.")
+            raise ValueError(
+                f"{path} gives {', '.join(twice)} again. If it holds initial values, pass it with --inits."
+            )
         data |= more
     inits = [read_bugs_data(path, arguments.order) for path in arguments.inits]
     # Commas and spaces separate names, but not inside brackets.

@@ -23,17 +23,23 @@ from mcmckit.samplers.slicing import Slice
 
 LARGEST_JOINT = 40
 """The most normal elements that are drawn together. Finding their precision takes a gradient for each."""
-LARGEST_PARTNER = 4
-"""The largest conjugate normal unknown that also moves with the nested sampler, just for sharing a term with it."""
+MOST_PARTNERS = 200
+"""The most conjugate normal elements that also move with the nested sampler, just for sharing a term with it."""
+MOST_SCALES = 4
+"""The most elements that a conjugate effect's precision may depend on, for them to be moved with it."""
 
 
 class Group(NamedTuple):
-    """Unknowns for one sampler, the reason for it, and those of them that are random effects to rescale."""
+    """Unknowns for one sampler, the reason for it, and those of them that are random effects to rescale.
+
+    If the effects are `carried`, they come last, and keep their standard scores while the others move.
+    """
 
     unknowns: list[Unknown]
     sampler: DensitySampler
     reason: str
     effects: tuple[Unknown, ...] = ()
+    carried: bool = False
 
 
 class Choices:
@@ -47,6 +53,7 @@ class Choices:
         self.forward = forward_unknowns(graph, claimed)
         self._terms = [term for term in graph.terms if term not in self.forward]
         self._inputs = {term: term.inputs() for term in self._terms}
+        self._jumping = jumping_inputs(self._terms)
         self._users: dict[Expr, list[int]] = defaultdict(list)
         self._patterns: dict[Unknown, dict[Term, Any]] = {}
         for number, term in enumerate(self._terms):
@@ -68,6 +75,7 @@ class Choices:
                 self.sliced |= {unknown: group.reason for unknown in group.unknowns if _by_element(unknown)}
             if unknowns := [unknown for unknown in group.unknowns if unknown not in self.sliced]:
                 self.nested.append(group._replace(unknowns=unknowns))
+        self.nested += self._scale_moves({unknown for group in groups for unknown in group.unknowns})
 
     def terms_of(self, unknowns: list[Unknown]) -> list[Term]:
         """The terms that depend on any of the unknowns."""
@@ -84,28 +92,45 @@ class Choices:
         reason = "no conjugate form was found"
         if sampler.view != "gradient" or not rest:
             return [Group(rest, sampler, reason)]
-        jumping = jumping_inputs(self._terms)
-        rough = [unknown for unknown in rest if unknown.value in jumping and _by_element(unknown)]
+        rough = [unknown for unknown in rest if unknown.value in self._jumping and _by_element(unknown)]
         block = [unknown for unknown in rest if unknown not in rough]
-        free = [u for u in self.families if _by_element(u) and u.value not in jumping]
+        free = [u for u in self.families if _by_element(u) and u.value not in self._jumping]
 
         # Drawn apart, random effects and the parameters of their prior hold each other back.
         values = {unknown.value for unknown in block}
-        partners = [u for u in free if self._is_effect(u) and inputs_of([precision_of(u)]) & values]  # type: ignore[list-item]
+        partners = [u for u in free if self._is_effect(u) and self._precision_inputs(u) & values]
         effects = [unknown for unknown in block + partners if self._is_effect(unknown)]
         parents = set().union(*(self._inputs[effect] for effect in effects))
         partners += [unknown for unknown in free if unknown.value in parents and unknown not in partners]
         # So do the coefficients of one mean, where only some of them are conjugate.
-        shared = set(self.terms_of(block)) - set(self.terms_of(self.discrete))
-        for unknown in free:
-            small = self.families[unknown] == Family("normal") and unknown.value.size <= LARGEST_PARTNER
-            if small and unknown not in partners and not shared.isdisjoint(self.terms_of([unknown])):
+        labelled, room = set(self.terms_of(self.discrete)), MOST_PARTNERS
+        normals = [u for u in free if self.families[u] == Family("normal") and not self._is_effect(u)]
+        for unknown in normals * 2:
+            shared = set(self.terms_of(block + partners)) & set(self.terms_of([unknown])) - labelled
+            if shared and unknown not in partners and unknown.value.size <= room:
                 partners.append(unknown)
+                room -= unknown.value.size
         if partners:
             names = ", ".join(unknown.name for unknown in block)
             reason += f" for {names}, and the others are closely tied to {'it' if len(block) == 1 else 'them'}"
         smooth = Group(block + partners, sampler, reason, tuple(effects))
         return [Group(rough, Slice(), "the density jumps as it changes"), smooth]
+
+    def _scale_moves(self, taken: set[Unknown]) -> list[Group]:
+        """Exact draws of random effects and of their precision creep along a funnel. Moving both at once does not."""
+        free = {u.value: u for u in self.families if _by_element(u) and u.value not in self._jumping and u not in taken}
+        groups = []
+        for effect in (u for u in free.values() if u.value.size > 1 and self._is_effect(u)):
+            inputs = self._precision_inputs(effect)
+            if inputs <= free.keys() and sum(node.size for node in inputs) <= MOST_SCALES:
+                scales = [unknown for node, unknown in free.items() if node in inputs]
+                reason = "random effects mix better if they stretch and shrink with their spread"
+                groups.append(Group([*scales, effect], Slice(), reason, (effect,), carried=True))
+        return groups
+
+    @staticmethod
+    def _precision_inputs(unknown: Unknown) -> set[Expr]:
+        return set() if (precision := precision_of(unknown)) is None else inputs_of([precision])
 
     def _is_effect(self, unknown: Unknown) -> bool:
         """Whether it is normal with an unknown precision, and is not among its own ancestors as a time series is."""

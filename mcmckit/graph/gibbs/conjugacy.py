@@ -151,7 +151,9 @@ def _family_of(support: supports.Support, features: frozenset[float | str]) -> F
 def bounds_of(term: Term) -> list[Expr]:
     """The bounds that a term's value has to keep."""
     support = term.distribution.support
-    return [b for b in (support.lower, support.upper) if b is not None] if isinstance(support, supports.Interval) else []
+    return (
+        [b for b in (support.lower, support.upper) if b is not None] if isinstance(support, supports.Interval) else []
+    )
 
 
 def conjugate_family(unknowns: list[Unknown], terms: list[Term]) -> Family | None:

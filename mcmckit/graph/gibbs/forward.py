@@ -20,7 +20,9 @@ def _can_draw(distribution: Distribution) -> bool:
     if isinstance(distribution, Flat | Restricted):
         return False
     if isinstance(distribution, Truncated):
-        return type(distribution.distribution).frozen is not Distribution.frozen and _can_draw(distribution.distribution)
+        return type(distribution.distribution).frozen is not Distribution.frozen and _can_draw(
+            distribution.distribution
+        )
     if isinstance(distribution, Ordered | Mixture):
         parts = distribution.components if isinstance(distribution, Mixture) else [distribution.distribution]
         return all(map(_can_draw, parts))

@@ -4,10 +4,12 @@ import numpy as np
 
 from mcmckit.graph.gibbs.conditional import Conditional, put
 from mcmckit.graph.tape import Tape, run
-from mcmckit.interface.step import Move, Step
+from mcmckit.interface.step import Move, QuietStep, Step
 from mcmckit.numerics.arrays import Vector
 from mcmckit.numerics.jit import kernel
 from mcmckit.numerics.linalg import copy
+
+ENOUGH_OF_A_JUMP = 0.3
 
 
 class NestedStep(Step):
@@ -50,3 +52,39 @@ class NestedStep(Step):
 
     def halt(self) -> None:
         self.move.halt()
+
+
+class OnTrialStep(QuietStep):
+    """A nested step that is dropped after warm-up if the other steps move its first coordinates well enough.
+
+    `own` and `others` add up the squared jumps that each makes in them.
+    """
+
+    nested: NestedStep
+    last: Vector
+    own: Vector
+    others: Vector
+    active: bool = True
+
+    @kernel
+    def step(self, rng: np.random.Generator) -> None:
+        if self.active:
+            self.nested.step(rng)
+            before, after = self.nested.entered, self.nested.move.position
+            for i in range(self.last.size):
+                self.others[i] += (before[i] - self.last[i]) ** 2
+                self.own[i] += (after[i] - before[i]) ** 2
+                self.last[i] = after[i]
+
+    def adapt(self, rng: np.random.Generator) -> None:
+        self.own *= 0.3
+        self.others *= 0.3
+
+    def end_warmup(self) -> None:
+        self.nested.end_warmup()
+        self.active = not (self.others > ENOUGH_OF_A_JUMP * self.own).all()
+
+
+def on_trial(nested: NestedStep, count: int) -> OnTrialStep:
+    own, others = np.zeros((2, count))
+    return OnTrialStep(nested=nested, last=nested.entered[:count].copy(), own=own, others=others)

@@ -16,7 +16,7 @@ from mcmckit.graph.gibbs.conditional import Conditional
 from mcmckit.graph.gibbs.conjugacy import Family
 from mcmckit.graph.gibbs.dependence import independent_sets
 from mcmckit.graph.gibbs.enumeration import enumeration_step
-from mcmckit.graph.gibbs.nested import NestedStep
+from mcmckit.graph.gibbs.nested import NestedStep, on_trial
 from mcmckit.graph.gibbs.rescaling import Rescaled, learning_step
 from mcmckit.graph.gibbs.slicing import slice_step
 from mcmckit.graph.gibbs.wishart import wishart_step
@@ -28,6 +28,7 @@ from mcmckit.graph.terms import Term, Unknown
 from mcmckit.interface.conditionals import Nested, Update
 from mcmckit.interface.step import Step
 from mcmckit.numerics.arrays import Array
+from mcmckit.samplers.slicing import Slice, slice_move
 
 MOST_VALUES = 1000
 """The most values that a discrete unknown may have, to be enumerated."""
@@ -102,7 +103,9 @@ class Plan:
         """Add steps that need each element's own log density."""
         for elements, parts in self._plates(unknown):
             each = [structure.Scatter(owner.astype(int), elements.shape)(part.log_density()) for part, owner in parts]
-            self._add(self._places([unknown])[elements], structure.broadcast(sum(each, constant(0.0)), elements.shape), step)
+            self._add(
+                self._places([unknown])[elements], structure.broadcast(sum(each, constant(0.0)), elements.shape), step
+            )
 
     def _add_conjugate(self) -> None:
         """Means come before precisions, which a poor start for the means would send far off."""
@@ -145,7 +148,9 @@ class Plan:
 
     def _add_nested(self, block: Block, group: Group) -> None:
         unknowns, sampler, program = block.unknowns, group.sampler, self.program
-        self.updates.append(Update(tuple(u.name for u in unknowns), type(sampler).__name__, group.reason))
+        method = "slice sampling" if isinstance(sampler, Slice) else type(sampler).__name__
+        self.updates.append(Update(tuple(u.name for u in unknowns), method, group.reason))
+        moving = block.size - group.carried * sum(effect.value.size for effect in group.effects)
         for effect in group.effects:
             self._add_learning(self._rescaled[effect])
         total = block.total([self._moved(term) for term in self.terms_of(unknowns)])
@@ -161,14 +166,17 @@ class Plan:
             run(tape)
             if not np.isfinite(entered).all():
                 raise ValueError(f"The start for one of {[u.name for u in unknowns]} is on the edge of its support.")
-            return NestedStep(
-                move=sampler.move(target, entered.copy()),
+            step = NestedStep(
+                move=slice_move(target, entered.copy(), moving)
+                if group.carried
+                else sampler.move(target, entered.copy()),
                 entry=tape,
                 entered=entered,
                 map_changes=shared or not inputs_of([values]) <= set(block.free),
                 exit=leave(memory),
                 free=target.position,
             )
+            return on_trial(step, moving) if group.carried else step
 
         self.makers.append(make)
 

@@ -96,7 +96,10 @@ def learning_step(conditional: Conditional, information: Vector, pull: Vector) -
     """`information` and `pull` are the inputs' own places in the arena. They start from the first state."""
     names = ["curvatures", "pulls", "near", "far", "slope", "far_slope"]
     room = dict(zip(names, np.zeros((len(names), information.size))))
-    step, unused = LearningStep(conditional=conditional, information=information, pull=pull, **room), np.random.default_rng(0)
+    step, unused = (
+        LearningStep(conditional=conditional, information=information, pull=pull, **room),
+        np.random.default_rng(0),
+    )
     step.step(unused)
     step.adapt(unused)
     return step

@@ -88,9 +88,15 @@ FAMILIES = {
         )
     ),
     "ddirch": Family(lambda alpha: multivariate.Dirichlet(concentration=alpha), (1,), 1),
-    "dmnorm": Family(lambda mean, precision: multivariate.MultivariateNormal(mean=mean, precision=precision), (1, 2), 1),
-    "dmnorm.vcov": Family(lambda mean, matrix: multivariate.MultivariateNormal(mean=mean, covariance=matrix), (1, 2), 1),
-    "dmt": Family(lambda mean, precision, df: classical.MultivariateT(loc=mean, precision=precision, df=df), (1, 2, 0), 1),
+    "dmnorm": Family(
+        lambda mean, precision: multivariate.MultivariateNormal(mean=mean, precision=precision), (1, 2), 1
+    ),
+    "dmnorm.vcov": Family(
+        lambda mean, matrix: multivariate.MultivariateNormal(mean=mean, covariance=matrix), (1, 2), 1
+    ),
+    "dmt": Family(
+        lambda mean, precision, df: classical.MultivariateT(loc=mean, precision=precision, df=df), (1, 2, 0), 1
+    ),
     "dmulti": Family(lambda weights, n: multivariate.Multinomial(n=n, p=shares(weights)), (1, 0), 1),
     "dwish": Family(_wishart, (2, 0), 2),
 }

@@ -181,7 +181,9 @@ class Scope:
         if len(indices) != len(shape):
             shape = functions.squeezed(shape) or (1,) * len(indices)
         if len(indices) != len(shape):
-            raise fault(reference.token, f"{variable.name} has shape {variable.shape}, but {len(indices)} indices here.")
+            raise fault(
+                reference.token, f"{variable.name} has shape {variable.shape}, but {len(indices)} indices here."
+            )
         starts, offsets, choices, shift = np.zeros(1, int), np.array(0), np.zeros(1, int), None
         for axis, (node, length) in enumerate(zip(indices, shape)):
             stride = math.prod(shape[axis + 1 :])
@@ -232,7 +234,9 @@ def family_of(call: Call) -> Family:
 def _apply(token: Token, name: str, values: list[Expr]) -> Expr:
     function = functions.ELEMENTWISE.get(name) or functions.ON_ARRAYS.get(name)
     if function is None:
-        raise fault(token, f"there is no function {name}.{suggestion(name, functions.ELEMENTWISE | functions.ON_ARRAYS)}")
+        raise fault(
+            token, f"there is no function {name}.{suggestion(name, functions.ELEMENTWISE | functions.ON_ARRAYS)}"
+        )
     with blaming(token, token.text):
         functions.check_arguments(function, len(values))
         return function(*(functions.aligned(*values) if name in functions.ELEMENTWISE else values))

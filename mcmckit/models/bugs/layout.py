@@ -214,7 +214,9 @@ class Layout(Scope):
             return tuple(lengths)
         end = []
         for node in target.indices:
-            index = (np.array(lengths.pop(0) if lengths else 1), np.array(0)) if node is None else self.index(node, rows)
+            index = (
+                (np.array(lengths.pop(0) if lengths else 1), np.array(0)) if node is None else self.index(node, rows)
+            )
             if isinstance(index, Expr):
                 raise fault(target.token, "an index on the left must be fixed by the data.")
             if index[1].ndim and lengths:

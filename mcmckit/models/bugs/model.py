@@ -13,13 +13,14 @@ from mcmckit.graph.gibbs.starting import Starter
 from mcmckit.graph.graph import Graph
 from mcmckit.interface.density import Target
 from mcmckit.interface.model import Description, Values, batch_length
-from mcmckit.interface.sampler import Sampler
+from mcmckit.interface.sampler import RunLength, Sampler
 from mcmckit.models.bugs import monitors, values
 from mcmckit.models.bugs.layout import Layout
-from mcmckit.models.bugs.syntax import parse
+from mcmckit.models.bugs.syntax import Program, parse
 from mcmckit.models.bugs.terms import Terms
 from mcmckit.numerics.arrays import Array, Shape, Vector
 from mcmckit.samplers.gibbs import Gibbs
+from mcmckit.samplers.nuts import NUTS
 
 
 class BugsModel(Graph):
@@ -55,19 +56,19 @@ class BugsModel(Graph):
     ) -> None:
         if not isinstance(source, str):
             raise ValueError(f"source must be the model's text, not {source!r}; for a file, use path.read_text().")
-        given = values.data_for(parse(source), {} if data is None else data)
-        self._build(source, given, [monitor] if isinstance(monitor, str) else None if monitor is None else [*monitor])
+        program = parse(source)
+        given = values.data_for(program, {} if data is None else data)
+        self._build(program, given, [monitor] if isinstance(monitor, str) else None if monitor is None else [*monitor])
         self.inits = values.checked_inits(inits, self.parameters)
         for init in self.inits:
             self._translated(init)
 
-    def _build(self, source: str, data: dict[str, Array], monitor: list[str] | None) -> None:
+    def _build(self, program: Program, data: dict[str, Array], monitor: list[str] | None) -> None:
         """`data` already holds whatever the data block computes."""
         super().__init__()
-        self.source, self.data, self.monitor, self.inits = source, data, monitor or None, []
+        self.source, self.data, self.monitor, self.inits = program.source, data, monitor or None, []
         self._rows: Array | None = None
         self._new_priors: dict[str, Any] = {}
-        program = parse(source)
         layout = Layout(program.model, program.declarations, data)
         self.nodes, self._homes = layout.nodes, Terms(layout, self).homes
         self._choose_monitors(layout)
@@ -128,7 +129,15 @@ class BugsModel(Graph):
             raise ValueError("The model has nothing to sample: every `~` node is given in the data.")
 
     def default_sampler(self) -> Sampler:
-        return Gibbs()
+        # The other updates keep changing the density that NUTS sees, so it needs some margin in its step size.
+        return Gibbs(rest=NUTS(target_accept=0.9))
+
+    def run_length(self, sampler: Sampler) -> RunLength:
+        small = isinstance(sampler, Gibbs) and self.nodes <= 1000
+        return sampler.run_length._replace(draws=5000) if small else sampler.run_length
+
+    def __str__(self) -> str:
+        return f"a BUGS model of {self.nodes:,} nodes"
 
     def density(self) -> GraphDensity:
         return _Density(self) if "density" in self.views() else super().density()
@@ -144,7 +153,9 @@ class BugsModel(Graph):
                 arrays[name] = np.full(variable.shape, np.nan)
                 arrays[name].flat[cells] = array
         homes = {name: self._homes[name] for name in self.unknowns}
-        return {name: values.start_at(h, arrays[h.variable.name]) for name, h in homes.items() if h.variable.name in arrays}
+        return {
+            name: values.start_at(h, arrays[h.variable.name]) for name, h in homes.items() if h.variable.name in arrays
+        }
 
     def starting_values(self, init: Values, chain: int) -> Values:
         return self._translated({**(self.inits[chain % len(self.inits)] if self.inits else {}), **init})
@@ -221,7 +232,7 @@ class BugsModel(Graph):
         priors: dict[str, Any],
     ) -> Self:
         model = cls.__new__(cls)
-        model._build(source, data, monitor)
+        model._build(parse(source), data, monitor)
         model.inits = inits
         return (model if rows is None else model.subset(rows)).with_priors(priors)
 

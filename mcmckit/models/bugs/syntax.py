@@ -14,7 +14,16 @@ LONGEST_SOURCE = 2_000_000
 LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
 """Each link function's inverse."""
 
-_LEVELS = [["||"], ["&&"], ["!"], ["<", "<=", ">", ">=", "==", "!="], ["+", "-"], ["*", "/"], ["%*%", "%%", "%/%"], [":"]]
+_LEVELS = [
+    ["||"],
+    ["&&"],
+    ["!"],
+    ["<", "<=", ">", ">=", "==", "!="],
+    ["+", "-"],
+    ["*", "/"],
+    ["%*%", "%%", "%/%"],
+    [":"],
+]
 _BINDING = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols}
 _SIGN = len(_LEVELS)
 
@@ -94,6 +103,7 @@ class Statement:
 
 
 class Program(NamedTuple):
+    source: str
     declarations: dict[str, Reference]
     data: list[Statement]
     model: list[Statement]
@@ -127,7 +137,7 @@ def parse(source: str) -> Program:
     cursor.accept(";")
     if cursor.token.kind != "end":
         raise cursor.expected("nothing after the model (data and initial values go in files of their own)")
-    return Program(declarations, data, model)
+    return Program(source, declarations, data, model)
 
 
 def parse_reference(text: str) -> Reference:
@@ -190,7 +200,9 @@ def _list(cursor: Cursor, closing: str) -> list[Node | None]:
     """Expressions between commas, any of which may be left out."""
     items: list[Node | None] = []
     while True:
-        items.append(None if cursor.token.text in (",", closing) else (_index if closing == "]" else _expression)(cursor))
+        items.append(
+            None if cursor.token.text in (",", closing) else (_index if closing == "]" else _expression)(cursor)
+        )
         if cursor.accept(closing):
             return items
         if not cursor.accept(","):

@@ -80,11 +80,16 @@ class Terms:
         return found
 
     def _is_simplex(self, node: Node, rows: Rows) -> bool:
-        """Whether an expression is always one whole Dirichlet vector."""
-        if not isinstance(node, Reference) or node.name not in self._simplexes:
+        """Whether an expression is always one whole Dirichlet vector, or known probabilities that sum to 1."""
+        if not isinstance(node, Reference) or node.name in rows.counters:
             return False
         cells = self.layout.locate(node, rows)
         vectors = np.add.outer(np.add.outer(np.unique(cells.starts), cells.choices), cells.offsets.ravel())
+        if cells.variable.known(vectors).all():
+            weights = cells.variable.read(vectors).value
+            return bool((weights >= 0).all() and (abs(weights.sum(axis=-1) - 1) < 1e-12).all())
+        if node.name not in self._simplexes:
+            return False
         first, length = self._simplexes[node.name][:, vectors]
         return bool(((first == vectors[..., :1]) & (length == vectors.shape[-1])).all())
 
@@ -232,7 +237,9 @@ class Terms:
                 bad = cells[np.broadcast_to(check.value, term.batch) == 0][0]
                 shown = np.array2string(variable.read(bad).value, threshold=8, formatter={"all": "{:g}".format})
                 kind = draft.statement.value.token.text
-                raise fault(token, f"{variable.label(bad)} is {shown}, which {kind} can't produce with these arguments.")
+                raise fault(
+                    token, f"{variable.label(bad)} is {shown}, which {kind} can't produce with these arguments."
+                )
         if term.inputs() or not is_interval(draft.statement):
             term.name = self._name(variable.name)
             self.graph.observations[term.name], self.homes[term.name] = term, Home(variable, cells)

@@ -54,7 +54,9 @@ class Cursor:
         assert match is not None and match.lastgroup is not None
         token = Token(match.lastgroup, match[match.lastgroup], match.start(match.lastgroup), self._source)
         if token.kind == "stray":
-            raise fault(token, "this comment is never closed." if token.text == "/*" else f"{token} has no meaning here.")
+            raise fault(
+                token, "this comment is never closed." if token.text == "/*" else f"{token} has no meaning here."
+            )
         return token
 
     def peek(self) -> Token:
