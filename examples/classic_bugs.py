@@ -21,6 +21,8 @@ ENOUGH = 2500
 """An ESS at which the error of a mean is 0.02 sd."""
 JAW_DEVIANCE = 80 * np.log(2 * np.pi)
 """The jaw benchmarks leave out the log(2π) of each of their 80 values."""
+DOUBTFUL = {"ice 1": "its benchmark is for another prior", "inhaler 1": "its benchmark is too short a run"}
+"""Cases that need --jags to be judged, and why."""
 
 
 def benchmark(case):
@@ -79,6 +81,8 @@ def main():
             note = (
                 f"; at most {most:.1f} standard errors from JAGS, whose least ESS is {bugs_cases.least_ess(theirs):.0f}"
             )
+        elif case.name in DOUBTFUL and gaps[worst] > RULE:
+            note = f"; {DOUBTFUL[case.name]}: use --jags"
         results.append(gaps[worst] <= RULE)
         diverged = int(np.sum(post.stats.get("diverging", 0)))
         figures = f"{gaps[worst]:.3f} | {size:.0f} | {diverged} | {time.process_time() - started:.1f}"

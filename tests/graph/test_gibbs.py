@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import integrate, special, stats
 
 import mcmckit as mk
 from examples.benchmarks import posteriordb
 from mcmckit.interface.conditionals import Nested
+from mcmckit.samplers.slicing import Slice
 from tests.harness import assert_distribution, assert_moments, assert_same_posterior
 
 Y = np.array([0.3, -1.2, 2.5, 0.8, 1.1])
@@ -25,15 +26,15 @@ def one_parameter(prior, likelihood, data=Y):
         (mk.Flat(lower=0), lambda x: mk.Normal(mean=0, sd=x), "exact gamma"),
         (mk.Normal(mean=0, sd=1), lambda x: mk.Normal(mean=x, sd=mk.exp(x)), "NUTS"),
         (mk.Normal(mean=0, sd=1), lambda x: mk.Normal(mean=x * x, sd=1), "NUTS"),
-        (mk.Normal(mean=0, sd=1), lambda x: mk.Normal(mean=x + mk.constant([0, 1])[x > 0], sd=1), "NUTS"),
+        (mk.Normal(mean=0, sd=1), lambda x: mk.Normal(mean=x + mk.constant([0, 1])[x > 0], sd=1), "slice"),
         (mk.Gamma(shape=2, rate=1), lambda x: mk.Normal(mean=0, sd=(1 + x) ** -0.5), "NUTS"),
-        (mk.Gamma(shape=2, rate=1), lambda x: mk.Uniform(lower=-x, upper=x), "NUTS"),
+        (mk.Gamma(shape=2, rate=1), lambda x: mk.Uniform(lower=-x, upper=x), "slice"),
     ],
 )
 def test_only_conjugate_forms_are_drawn_exactly(prior, likelihood, method):
     g = one_parameter(prior, likelihood)
     assert mk.Gibbs().explain(g).startswith(f"x: {method}")
-    if method != "NUTS":
+    if method.startswith("exact"):
         assert_same_posterior(np.arctan(mk.sample(g, mk.Gibbs(), seed=1)["x"]), np.arctan(mk.sample(g, seed=2)["x"]), 4)
 
 
@@ -99,3 +100,108 @@ def test_a_sweep_over_labels_costs_in_proportion_to_the_points():
 def test_an_improper_conditional_is_an_error():
     with pytest.raises(ValueError, match="improper"):
         mk.sample(one_parameter(mk.Flat(lower=0), lambda x: mk.Normal(mean=0, sd=x), [1.0]), mk.Gibbs(), seed=1)
+
+
+def moments_of(log_density, lower, upper):
+    x = np.linspace(lower, upper, 200_001)[1:-1]
+    weights = special.softmax(log_density(x))
+    return weights @ x, np.sqrt(weights @ x**2 - (weights @ x) ** 2)
+
+
+def test_a_normal_truncated_far_in_its_tail():
+    g = one_parameter(
+        mk.Truncated(distribution=mk.Normal(mean=1, sd=2**0.5), lower=10), lambda x: mk.Normal(mean=x, sd=2**0.5), [-1]
+    )
+    assert mk.Gibbs().explain(g).startswith("x: truncated normal")
+    assert_distribution(mk.sample(g, mk.Gibbs(), seed=1)["x"], stats.truncnorm(10, np.inf))
+
+
+@pytest.mark.parametrize(
+    "lower, upper, likelihood, data, log_likelihood, family",
+    [
+        (-1, 0.5, lambda x: mk.Normal(mean=x, sd=1), Y, lambda x: stats.norm.logpdf(Y[:, None], x).sum(0), "normal"),
+        (0, 2, lambda x: mk.Normal(mean=0, sd=x), Y, lambda x: stats.norm.logpdf(Y[:, None], 0, x).sum(0), "gamma"),
+        (0, 9, lambda x: mk.Normal(mean=0, sd=x), [1], lambda x: stats.norm.logpdf(1, 0, x), "gamma"),
+        (20, 30, lambda x: mk.Poisson(rate=x), [3], lambda x: stats.poisson.logpmf(3, x), "gamma"),
+        (0.2, 0.4, lambda x: mk.Binomial(n=9, p=x), [3], lambda x: stats.binom.logpmf(3, 9, x), "beta"),
+        (0.9, 1, lambda x: mk.Binomial(n=40, p=x), [3], lambda x: stats.binom.logpmf(3, 40, x), "beta"),
+    ],
+)
+def test_truncated_conjugate_draws(lower, upper, likelihood, data, log_likelihood, family):
+    g = one_parameter(mk.Uniform(lower=lower, upper=upper), likelihood, data)
+    assert mk.Gibbs().explain(g).startswith(f"x: truncated {family}")
+    assert_moments(mk.sample(g, mk.Gibbs(), seed=1)["x"], *moments_of(log_likelihood, lower, upper), comparisons=6)
+
+
+@pytest.mark.parametrize(
+    "lower, likelihood", [(-1, lambda x: mk.Normal(mean=x, sd=1)), (0, lambda x: mk.Poisson(rate=x))]
+)
+def test_a_bounded_element_that_no_data_reach_keeps_its_prior(lower, likelihood):
+    g = mk.Graph()
+    g.observe("y", likelihood(g.param("x", mk.Uniform(lower=lower, upper=3), 2)[0]), [1, 2])
+    assert mk.Gibbs().explain(g).startswith("x: truncated")
+    assert_distribution(mk.sample(g, mk.Gibbs(), seed=1)["x"][..., 1], stats.uniform(lower, 3 - lower))
+
+
+def test_a_wishart_precision_is_drawn_exactly():
+    y, scale = np.random.default_rng(0).normal(size=(6, 3)), np.eye(3) + 0.5
+    g = one_parameter(mk.Wishart(df=4, scale=scale), lambda x: mk.MultivariateNormal(mean=np.ones(3), precision=x), y)
+    assert mk.Gibbs().explain(g).startswith("x: exact Wishart")
+    exact = stats.wishart(10, np.linalg.inv(np.linalg.inv(scale) + (y - 1).T @ (y - 1)))
+    assert_moments(mk.sample(g, mk.Gibbs(), seed=1)["x"], exact.mean(), np.sqrt(exact.var()))
+
+
+def test_each_vector_of_a_plate_is_drawn_jointly():
+    design, covariance = np.array([[1, 10.0], [1, 11], [1, 12]]), np.array([[9, 1.0], [1, 4]])
+    y, g = np.random.default_rng(0).normal(size=(30, 3)), mk.Graph()
+    b = g.param("b", mk.MultivariateNormal(mean=np.zeros(2), covariance=covariance), (30, 2))
+    g.observe("y", mk.Normal(mean=b @ design.T, sd=1), y)
+    assert mk.Gibbs().explain(g).startswith("b: exact joint normal draw for each vector")
+    exact, draws = np.linalg.inv(np.linalg.inv(covariance) + design.T @ design), mk.sample(g, mk.Gibbs(), seed=1)["b"]
+    assert_moments(draws, y @ design @ exact, np.sqrt(np.diag(exact)))
+    assert mk.ess(draws).min() > 0.7 * 10_000
+
+
+@pytest.mark.parametrize("nested", [True, False])
+def test_slice_sampling_can_be_chosen(nested):
+    g = mk.Graph()
+    g.observe("y", mk.Poisson(rate=mk.exp(g.param("x", mk.Flat(), 2))), [3, 20])
+    post = mk.sample(g, mk.Gibbs(rest=Slice()) if nested else Slice(), seed=1)
+    assert_distribution(np.exp(post["x"]), stats.gamma([3, 20]))
+
+
+def test_a_step_in_the_density_is_crossed():
+    g = one_parameter(mk.Normal(mean=0, sd=1), lambda x: mk.Normal(mean=mk.where(x > 0.5, 1.0, 0.0), sd=1))
+    exact = moments_of(lambda x: stats.norm.logpdf(x) + stats.norm.logpdf(Y[:, None], x > 0.5).sum(0), -9, 9)
+    assert_moments(mk.sample(g, mk.Gibbs(), seed=1)["x"], *exact)
+
+
+@pytest.mark.parametrize("sd", [3.0, 0.05])
+@pytest.mark.parametrize("conjugate", [True, False])
+def test_random_effects_have_no_funnel_whether_the_data_are_weak_or_strong(sd, conjugate):
+    g = mk.Graph()
+    spread = g.param("spread", mk.Uniform(lower=0, upper=10) if conjugate else mk.HalfCauchy(scale=2))
+    g.observe("y", mk.Normal(mean=g.param("effect", mk.Normal(mean=0, sd=spread), 5), sd=sd), Y)
+    prior = stats.uniform(0, 10) if conjugate else stats.halfcauchy(0, 2)
+    x = np.geomspace(1e-6, 1e3, 20_000)
+    cdf = integrate.cumulative_trapezoid(
+        prior.pdf(x) * stats.norm.pdf(Y[:, None], 0, np.hypot(x, sd)).prod(0), x, initial=0
+    )
+    post = mk.sample(g, mk.Gibbs(), seed=1)
+    assert_moments(np.interp(post["spread"], x, cdf / cdf[-1]), 0.5, 12**-0.5, comparisons=4)
+    assert mk.ess(post["spread"]) > 1000
+
+
+def test_a_prediction_is_drawn_after_the_chain():
+    g = one_parameter(mk.Normal(mean=0, sd=1), lambda x: mk.Normal(mean=x, sd=1))
+    g.observe("z", mk.Normal(mean=g.unknowns["x"].value, sd=2), [np.nan], missing="impute")
+    assert "z_missing: forward draw" in mk.Gibbs().explain(g)
+    first, second = (mk.sample(g, mk.Gibbs(), seed=1, threads=threads)["z_missing"] for threads in (1, 2))
+    assert_distribution(first, stats.norm(Y.sum() / 6, np.sqrt(4 + 1 / 6)))
+    assert np.array_equal(first, second)
+
+
+def test_a_start_is_found_for_each_of_many_constrained_elements():
+    seen, g = np.random.default_rng(0).integers(1, 40, 200), mk.Graph()
+    g.observe("seen", mk.Binomial(n=g.param("n", mk.Poisson(rate=4), 200), p=0.5), seen)
+    assert_moments(mk.sample(g, seed=1, draws=500)["n"] - seen, 2, 2**0.5)

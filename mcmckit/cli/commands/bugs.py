@@ -8,6 +8,7 @@ Data and initial values may be R dumps, WinBUGS lists or tables, or JSON.
 import argparse
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import mcmckit as mk
 from mcmckit.cli import common
@@ -15,6 +16,9 @@ from mcmckit.io.bugs_data import read_bugs_data, read_text
 from mcmckit.io.coda import coda_names, write_coda
 from mcmckit.models.bugs.tokens import BugsError
 from mcmckit.numerics.arrays import Array
+
+if TYPE_CHECKING:
+    from mcmckit.report.html import Report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +56,12 @@ def _model(arguments: argparse.Namespace) -> mk.BugsModel:
         raise ValueError(f"{arguments.model}: {error}") from None
 
 
+def _add_model(report: "Report", posterior: mk.Posterior) -> None:
+    assert isinstance(posterior.model, mk.BugsModel)
+    report.heading("The model's text")
+    report.preformatted(posterior.model.source)
+
+
 def run(arguments: argparse.Namespace) -> None:
     if arguments.coda and arguments.out is None:
         raise ValueError("--coda writes files, so it needs a folder: add --out DIR.")
@@ -71,4 +81,4 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.coda:
             write_coda(posterior, folder)
         source = ", ".join(path.name for path in arguments.data)
-        common.finish(folder, fit_report(posterior, arguments.model.name, source=source))
+        common.finish(folder, fit_report(posterior, arguments.model.name, source=source, own_sections=_add_model))

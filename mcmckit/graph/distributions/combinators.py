@@ -64,6 +64,15 @@ class Truncated(Distribution):
 
     def log_mass(self) -> Expr:
         """The log probability that the whole distribution has between the bounds."""
+        # Distribution functions are costly, so elements that share their arguments share this too.
+        arrays = [argument for argument, _ in self.arguments() if argument.shape]
+        takes = [a.operation for a in arrays if isinstance(a.operation, structure.Take) and a.shape == arrays[0].shape]
+        if arrays and len(takes) == len(arrays):
+            sources = np.column_stack([take.index.ravel() for take in takes])
+            _, first, layout = np.unique(sources, axis=0, return_index=True, return_inverse=True)
+            if len(first) < len(sources):
+                distinct = structure.broadcast(self.at(first, arrays[0].shape).log_mass(), first.shape)
+                return structure.take(distinct, layout.reshape(arrays[0].shape))
         lower, upper = self._cuts()
         # A lower bound at the edge of the support cuts nothing off, and its log_cdf has no gradient.
         edge = _interval_of(self.distribution, "Truncated").lower

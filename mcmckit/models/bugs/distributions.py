@@ -11,6 +11,7 @@ from mcmckit.graph.distributions import classical, continuous, discrete, multiva
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.combinators import Mixture
 from mcmckit.graph.expression import Expr
+from mcmckit.numerics.arrays import Array
 
 
 class Family(NamedTuple):
@@ -108,6 +109,20 @@ ON_SIMPLEX: dict[str, Callable[..., Distribution]] = {
     "dmulti": lambda p, n: multivariate.Multinomial(n=n, p=p),
 }
 """The forms for weights that are a Dirichlet vector. Dividing by their sum would hide that they are conjugate."""
+
+
+def split_normal(normal: multivariate.MultivariateNormal, seen: Array, values: Expr) -> list[Distribution]:
+    """The distribution of the elements that are seen, and that of the others given their values in each row."""
+    precision = matrices.inverse(normal.covariance) if normal.precision is None else normal.precision
+    covariance = matrices.inverse(precision) if normal.covariance is None else normal.covariance
+    left = precision[np.ix_(~seen, ~seen)]
+    mean = normal.mean[..., ~seen] - (values - normal.mean[..., seen]) @ (
+        precision[np.ix_(seen, ~seen)] @ matrices.inverse(left)
+    )
+    return [
+        multivariate.MultivariateNormal(mean=normal.mean[..., seen], covariance=covariance[np.ix_(seen, seen)]),
+        multivariate.MultivariateNormal(mean=mean[0] if len(mean) == 1 else mean, precision=left),
+    ]
 
 
 def as_function(name: str) -> tuple[Family, Callable[[Distribution, Expr], Expr]] | None:

@@ -14,7 +14,7 @@ from mcmckit.models.bugs.ordering import Batch, NodeGraph, name_groups
 from mcmckit.models.bugs.rows import ONE_ROW, Rows, in_groups, require_few, require_room
 from mcmckit.models.bugs.syntax import Call, Loop, Node, Reference, Statement, references
 from mcmckit.models.bugs.tokens import fault
-from mcmckit.models.bugs.variables import Variable
+from mcmckit.models.bugs.variables import Variable, grouped
 from mcmckit.numerics.arrays import Array, Shape
 
 
@@ -111,22 +111,33 @@ class Layout(Scope):
         computed = {name: self._claimed(name, stochastic=False) for name in names if name in self.variables}
         for statement, rows in batches:
             if statement.stochastic:
-                variable = self.variables[statement.target.name]
-                seen = (variable.given | computed[variable.name])[rows.cells].reshape(rows.length, -1)
-                if (partly := seen.any(axis=1) != seen.all(axis=1)).any():
-                    label = variable.label(rows.cells[partly][0])
-                    raise fault(statement.target.token, f"{label} is partly observed: give all of it, or none.")
-                known, unknown = Batch(statement, rows.at(seen[:, 0])), Batch(statement, rows.at(~seen[:, 0]))
-                self.observed += [known] * bool(known.rows.length)
-                if unknown.rows.length and is_interval(statement):
-                    formulas.append(unknown)
-                elif unknown.rows.length:
-                    cells = unknown.rows.cells
-                    stand_in = Expr(cells.shape[1:] if len(cells) == 1 else cells.shape, name=variable.label(cells))
-                    variable.fill(cells, stand_in)
-                    self.unobserved.append((unknown, stand_in))
+                name = statement.target.name
+                seen = (self.variables[name].given | computed[name])[rows.cells].reshape(rows.length, -1)
+                patterns = seen[:, 0] if seen.shape[1] == 1 else np.unique(seen, axis=0, return_inverse=True)[1].ravel()
+                for index in grouped(patterns):
+                    formulas += self._sort(Batch(statement, rows.at(index)), seen[index[0]])
         for batch in NodeGraph(self, formulas).in_order() if recursive and formulas else formulas:
             self._compute(batch)
+
+    def _sort(self, batch: Batch, seen: Array) -> list[Batch]:
+        """File rows of a `~` statement that have the same elements observed. Return them if they are formulas."""
+        (statement, rows), variable = batch, self.variables[batch.statement.target.name]
+        if seen.all():
+            self.observed.append(batch)
+            return []
+        if is_interval(statement):
+            return [batch]
+        cells = rows.cells
+        if seen.any():
+            if statement.value.token.text not in ("dmnorm", "dmnorm.vcov") or cells.ndim != 2:
+                problem = f"{variable.label(cells[0])} is partly observed, which only a dmnorm vector may be."
+                raise fault(statement.target.token, problem)
+            self.observed.append(batch)
+            cells = cells[:, ~seen]
+        stand_in = Expr(cells.shape[1:] if len(cells) == 1 else cells.shape)
+        variable.fill(cells, stand_in)
+        self.unobserved.append((batch, stand_in))
+        return []
 
     def _compute(self, batch: Batch) -> None:
         target, value = batch.statement.target, batch.statement.value

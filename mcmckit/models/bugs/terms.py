@@ -11,12 +11,12 @@ from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.classical import Certain
 from mcmckit.graph.distributions.combinators import Restricted, Truncated
 from mcmckit.graph.distributions.continuous import Flat
-from mcmckit.graph.distributions.multivariate import Dirichlet
+from mcmckit.graph.distributions.multivariate import Dirichlet, MultivariateNormal
 from mcmckit.graph.expression import Expr, constant, inputs_of, substitute
 from mcmckit.graph.graph import Graph
 from mcmckit.graph.terms import Term, Unknown
 from mcmckit.models.bugs import functions
-from mcmckit.models.bugs.distributions import FAMILIES, ON_SIMPLEX, shares
+from mcmckit.models.bugs.distributions import FAMILIES, ON_SIMPLEX, shares, split_normal
 from mcmckit.models.bugs.evaluation import blaming, family_of
 from mcmckit.models.bugs.layout import Layout, is_interval
 from mcmckit.models.bugs.ordering import Batch
@@ -149,6 +149,11 @@ class Terms:
         simplex = call.name in ON_SIMPLEX and self._is_simplex(call.arguments[0], rows)
         distribution = (ON_SIMPLEX[call.name] if simplex else family.make)(*arguments)
         _check_shape(self._variable(statement), cells, distribution.event_shape or ())
+        if isinstance(distribution, MultivariateNormal):
+            variable = self._variable(statement)
+            if 0 < (seen := variable.known(cells[0])).sum() < seen.size:
+                observed, missing = split_normal(distribution, seen, variable.read(cells[:, seen]))
+                cells, distribution = (cells[:, seen], observed) if stand_in is None else (cells[:, ~seen], missing)
         lower, upper = self._bounds(statement.truncation, rows)
         if lower is not None or upper is not None:
             distribution = _truncated(distribution, lower, upper)
