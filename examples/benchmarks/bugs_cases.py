@@ -72,7 +72,10 @@ def find_jags():
 
 
 def run_jags(case, warmup, iterations, thin=1):
-    """The draws of two chains, and the CPU seconds until they were made: writing them out is not counted."""
+    """The draws of two chains, and the CPU seconds until they were made: writing them out is not counted.
+
+    The seconds come from Linux's /proc.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         lines = [*(f"load {module}" for module in case.modules), f'model in "{case.model.resolve()}"']
         lines += [f'data in "{case.data.resolve()}"', "compile, nchains(2)"]
@@ -82,16 +85,12 @@ def run_jags(case, warmup, iterations, thin=1):
             Path(scratch, "inits.R").write_text(text.replace('"tau" <- 1\n', "") if case.name == "ice 1" else text)
             lines.append('parameters in "inits.R"')
         lines += ["initialize", f"update {warmup}", *(f"monitor {name}, thin({thin})" for name in case.monitors)]
-        lines += [f"update {iterations}", "pwd", ""]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with subprocess.Popen([find_jags()], cwd=scratch, text=True, bufsize=1, **pipes) as jags:
-            jags.stdin.write("\n".join(lines))
-            log = [*iter(lambda: "" if Path(scratch).name in (line := jags.stdout.readline()) else line, "")]
-            seconds = int(Path(f"/proc/{jags.pid}/schedstat").read_text().split()[0]) / 1e9
-            jags.communicate("coda *\nexit\n")
+        lines += [f"update {iterations}", "system cat /proc/$PPID/schedstat > nanoseconds", "coda *", "exit", ""]
+        Path(scratch, "run.cmd").write_text("\n".join(lines))
+        run = subprocess.run([find_jags(), "run.cmd"], cwd=scratch, input="", capture_output=True, text=True)
         if not Path(scratch, "CODAindex.txt").exists():
-            raise RuntimeError(f"JAGS failed on {case.name}:\n{''.join(log)}")
-        return read_coda(scratch), seconds
+            raise RuntimeError(f"JAGS failed on {case.name}:\n{run.stdout}{run.stderr}")
+        return read_coda(scratch), int(Path(scratch, "nanoseconds").read_text().split()[0]) / 1e9
 
 
 def read_coda(folder):

@@ -28,8 +28,8 @@ def read_bugs_data(path: str | os.PathLike[str], order: str | None = None) -> di
     ----------
     path : path
     order : {"row", "column"}, optional
-        How `structure(...)` fills an array. By default, by row where it has WinBUGS's `.Data =`, and
-        otherwise by column as R does.
+        How `structure(...)` fills an array. By default, by row in a WinBUGS list, which has the form
+        `list(x = structure(.Data = ...))`, and otherwise by column as R does.
 
     Examples
     --------
@@ -87,13 +87,16 @@ class _Reader:
         self.cursor, self.order = Cursor(text), order
         self.found: dict[str, Array] = {}
         self.cells = 0
+        self.form = "dump"
 
     def read(self) -> dict[str, Array]:
         cursor = self.cursor
         if cursor.token.kind == "end":
             raise cursor.expected("data")
         while cursor.token.kind != "end":
+            self.form = "dump"
             if cursor.token.text == "list" and cursor.peek().text == "(":
+                self.form = "list"
                 self._list()
             elif cursor.peek().text == "[":
                 self._table()
@@ -115,6 +118,7 @@ class _Reader:
         name = cursor.advance() if cursor.token.kind == "text" else cursor.name()
         cursor.expect("<-", "=")
         if cursor.token.text == "list":
+            self.form = "assigned list" if self.form == "dump" else self.form
             self._list()
         else:
             self._keep(name, self._value())
@@ -194,7 +198,10 @@ class _Reader:
         free = [name for name in names if name not in given]
         if len(loose) > len(free) or (token.text != "structure" and given.keys() - set(names)):
             raise fault(token, f"{token.text}() can take only {', '.join(names)} here.")
-        by_row = ".Data" in given if self.order is None else self.order == "row"
+        if self.order is None and ".Data" in given and self.form == "assigned list":
+            problem = "R would fill this array by column, and WinBUGS by row. Say which, with the `order` option."
+            raise fault(token, problem)
+        by_row = self.order == "row" or (self.order is None and self.form == "list" and ".Data" in given)
         given |= dict(zip(free, loose))
         if names[0] not in given:
             raise fault(token, f"{token.text}() has no values.")
@@ -235,7 +242,8 @@ class _Reader:
         cursor, first = self.cursor, self.cursor.token
         headings: list[tuple[Token, tuple[int, ...]]] = []
         while cursor.token.kind == "name" and cursor.peek().text == "[":
-            name, index = cursor.advance(), []
+            name = cursor.advance()
+            index: list[int] = []
             cursor.advance()
             while cursor.accept(","):
                 if not cursor.token.text.isdecimal() or not 0 < float(cursor.token.text) < 1e9 or len(index) == 20:
@@ -256,6 +264,6 @@ class _Reader:
             shape = (len(table), *(max(axis) + 1 for axis in zip(*columns)))
             self._claim(math.prod(shape), name)
             array = np.full(shape, np.nan)
-            for index, k in columns.items():
-                array[(slice(None), *index)] = table[:, k]
+            for place, k in columns.items():
+                array[:, *place] = table[:, k]
             self._keep(name, array)

@@ -14,6 +14,7 @@ TABLE = np.array([[1, 2, 3], [4, np.nan, -6e-3]])
     [
         '"n.obs" <-\n2L\n`y` <- structure(c(1, 4, 2, NA, 3, -6e-3), .Dim = as.integer(c(2, 3)))',
         'n.obs = 2; y <- structure(c(1, 4, 2, NA_real_, 3, -.006), dim = 2:3, dimnames = list(NULL, c("a", "b", "c")))',
+        "n.obs <- 2; y <- structure(.Data = c(1, 4, 2, NA, 3, -6e-3), .Dim = c(2, 3))",
         "list(n.obs = 2, y = structure(c(1, 4, 2, NA, 3, -6e-3), .Dim = c(2L, 3L)))",
         "# données\r\nlist(n.obs=2, y=structure(.Data=c(1,2,3,\r\n4,NA,-6.0E-3), .Dim=c(2,3)))",
         "\ufefflist(n.obs = 2)\ny[,1] y[,2] y[,3]\n1 2 3\n4 NA -6e-3\nEND\n",
@@ -47,6 +48,7 @@ def test_r_fills_the_first_axis_fastest_and_winbugs_the_last():
         ("x <- c(1, 2\ny <- 3", "Line 2, column 1: expected ',' or"),
         ('x <- system("ls")', "Line 1, column 6: 'system' can't be read"),
         ("x <- structure(c(1, 2, 3), .Dim = c(2, 2))", "Line 1, column 6: there are 3 values"),
+        ("d <- list(x = structure(.Data = 1:4, .Dim = c(2, 2)))", "R would fill this array by column"),
         ("list(x = 1)\nlist(x = 2)", "Line 2, column 6: x is given twice"),
         ('x <- c("a", "b")', "Line 1, column 1: x holds text"),
         ("x[] y[]\n1 2\n3\nEND", "2 columns, which its 3 values do not fill"),

@@ -8,7 +8,7 @@ Data and initial values may be R dumps, WinBUGS lists or tables, or JSON.
 import argparse
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import mcmckit as mk
 from mcmckit.cli import common
@@ -24,11 +24,11 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="the model's text")
     parser.add_argument("data", type=Path, nargs="*", metavar="DATA", help="the data, in one file or several")
-    files = {"nargs": "+", "action": "extend", "default": []}
+    files: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     parser.add_argument(
         "--inits", type=Path, metavar="FILE", help="initial values; the chains take the files in turn", **files
-    )  # type: ignore[arg-type]
-    parser.add_argument("--monitor", metavar="NAMES", help="the nodes to report, such as sigma,b[2],deviance", **files)  # type: ignore[arg-type]
+    )
+    parser.add_argument("--monitor", metavar="NAMES", help="the nodes to report, such as sigma,b[2],deviance", **files)
     parser.add_argument(
         "--order", choices=["row", "column"], help="how structure() fills an array (default: by its form)"
     )

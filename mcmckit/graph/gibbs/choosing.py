@@ -137,7 +137,8 @@ class Choices:
         if precision_of(unknown) is None:
             return False
         own = {term.value: term for term in self._terms if isinstance(term, Unknown)}
-        ancestors, pending = set(), [unknown]
+        ancestors: set[Expr] = set()
+        pending = [unknown]
         while pending:
             term = pending.pop()
             fresh = inputs_of([*(a for a, _ in term.distribution.arguments()), term.offset, term.scale]) - ancestors

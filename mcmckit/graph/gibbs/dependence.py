@@ -36,8 +36,8 @@ def _through(node: Expr, position: int, depends: Any) -> Any:
             return depends
         case Select():
             starts, which = np.unique(operation.starts, return_inverse=True)
-            rows = np.arange(len(starts)).repeat(operation.choices.size)
-            reads = _ones(rows, np.add.outer(starts, operation.choices).ravel(), (len(starts), argument.size))
+            readers = np.arange(len(starts)).repeat(operation.choices.size)
+            reads = _ones(readers, np.add.outer(starts, operation.choices).ravel(), (len(starts), argument.size))
             return (reads @ depends)[which]
         case structure.Take():
             return depends[operation.index.ravel()]

@@ -11,6 +11,7 @@ The two vectors are learnt early in warm-up. Any values would leave the posterio
 """
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -95,11 +96,9 @@ class LearningStep(QuietStep):
 def learning_step(conditional: Conditional, information: Vector, pull: Vector) -> LearningStep:
     """`information` and `pull` are the inputs' own places in the arena. They start from the first state."""
     names = ["curvatures", "pulls", "near", "far", "slope", "far_slope"]
-    room = dict(zip(names, np.zeros((len(names), information.size))))
-    step, unused = (
-        LearningStep(conditional=conditional, information=information, pull=pull, **room),
-        np.random.default_rng(0),
-    )
+    room: dict[str, Any] = dict(zip(names, np.zeros((len(names), information.size))))
+    step = LearningStep(conditional=conditional, information=information, pull=pull, **room)
+    unused = np.random.default_rng(0)
     step.step(unused)
     step.adapt(unused)
     return step

@@ -81,6 +81,8 @@ class Starter:
     def _repaired(
         self, values: dict[Expr, Array], unset: dict[Expr, Array], rng: np.random.Generator
     ) -> dict[Expr, Array]:
+        if np.isfinite(self._total(highest := self._all_present(values, unset))):
+            return highest
         bad = [~np.isfinite(part.ravel()) for part in self._each(values)]
         for attempt in range(MOST_REPAIRS):
             suspects = {node: self._suspects(node, bad) & unset[node] for node in values}
@@ -94,9 +96,15 @@ class Starter:
         if any(map(np.any, bad)):
             reason = explain(self.terms, {node: constant(value) for node, value in values.items()})
             raise ValueError(
-                f"None of the starting points has a finite density. At the last, {reason}. Check that term, or give `init`."
+                f"None of the starting points has a finite density. At the last, {reason}. "
+                "Check that term, or give `init`."
             )
         return values
+
+    def _all_present(self, values: dict[Expr, Array], unset: dict[Expr, Array]) -> dict[Expr, Array]:
+        """With each open Bernoulli element at 1. Where they mean alive or present, any sighting is then possible."""
+        ones = {unknown.value for unknown in self.unknowns if isinstance(unknown.distribution, discrete.Bernoulli)}
+        return {node: np.where(unset[node] & (node in ones), 1.0, value) for node, value in values.items()}
 
     def _suspects(self, node: Expr, bad: list[Array]) -> Array:
         """The elements of an unknown that an impossible term depends on."""

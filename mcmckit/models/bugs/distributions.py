@@ -24,10 +24,11 @@ class Family(NamedTuple):
 
 def _linked(x: Expr) -> Expr:
     """The same values, with an inverse link outermost again where indexing hid it. The density can then undo it."""
-    if isinstance(x.operation, structure.Take) and x.size <= (source := x.arguments[0]).size:
-        if source.operation in (ops.sigmoid, ops.exp, ops.log_normal_cdf, ops.negative, ops.expm1):
-            return source.operation(_linked(x.operation(source.arguments[0])))
-    return x
+    if not isinstance(x.operation, structure.Take) or x.size > (source := x.arguments[0]).size:
+        return x
+    if source.operation not in (ops.sigmoid, ops.exp, ops.log_normal_cdf, ops.negative, ops.expm1):
+        return x
+    return source.operation(_linked(x.operation(source.arguments[0])))
 
 
 def _scale(precision: Expr) -> Expr:

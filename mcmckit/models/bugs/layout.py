@@ -197,10 +197,10 @@ class Layout(Scope):
 
     def _check_declaration(self, variable: Variable) -> None:
         declaration = self._declarations[variable.name]
-        if _names(*declaration.indices) <= self.variables.keys():
-            if squeezed(shape := self._declared(variable.name)) != squeezed(variable.shape):
-                problem = f"{variable.name} is declared with shape {shape}, but the data have {variable.shape}."
-                raise fault(declaration.token, problem)
+        can_tell = _names(*declaration.indices) <= self.variables.keys()
+        if can_tell and squeezed(shape := self._declared(variable.name)) != squeezed(variable.shape):
+            problem = f"{variable.name} is declared with shape {shape}, but the data have {variable.shape}."
+            raise fault(declaration.token, problem)
 
     def _extent(self, statements: list[tuple[Statement, Rows]]) -> Shape:
         """The smallest shape that holds every target."""

@@ -123,7 +123,8 @@ def parse(source: str) -> Program:
     """The declarations and statements of a model's text."""
     if len(source) > LONGEST_SOURCE:
         raise ValueError(f"The model has {len(source):,} characters, and the limit is {LONGEST_SOURCE:,}: use loops.")
-    cursor, declarations = Cursor(source), {}
+    cursor = Cursor(source)
+    declarations: dict[str, Reference] = {}
     while cursor.accept("var") or (declarations and cursor.accept(",")):
         declared = _reference(cursor, cursor.name())
         if None in declared.indices:

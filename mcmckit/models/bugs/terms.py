@@ -13,11 +13,12 @@ from mcmckit.graph.distributions.combinators import Restricted, Truncated
 from mcmckit.graph.distributions.continuous import Flat
 from mcmckit.graph.distributions.multivariate import Dirichlet, MultivariateNormal
 from mcmckit.graph.expression import Expr, constant, inputs_of, substitute
+from mcmckit.graph.functions import maximum, minimum
 from mcmckit.graph.graph import Graph
 from mcmckit.graph.terms import Term, Unknown
-from mcmckit.models.bugs import functions
 from mcmckit.models.bugs.distributions import FAMILIES, ON_SIMPLEX, shares, split_normal
 from mcmckit.models.bugs.evaluation import blaming, family_of
+from mcmckit.models.bugs.intervals import Intervals
 from mcmckit.models.bugs.layout import Layout, is_interval
 from mcmckit.models.bugs.ordering import Batch
 from mcmckit.models.bugs.rows import Rows, in_groups, require_even, require_few
@@ -52,18 +53,23 @@ class Terms:
         self.layout, self.graph = layout, graph
         self.homes: dict[str, Home] = {}
         self._names: dict[str, int] = defaultdict(int)
-        self._limits: dict[str, Array] = {}
+        self._intervals = Intervals(layout)
         self._simplexes = self._find_simplexes()
         self._parts: dict[Expr, list[tuple[Array, Expr]]] = defaultdict(list)
 
-        observed = [self._absorb(batch) if is_interval(batch.statement) else batch for batch in layout.observed]
+        observed = [
+            self._intervals.absorb(batch) if is_interval(batch.statement) else batch for batch in layout.observed
+        ]
         drafts = [draft for batch, stand_in in layout.unobserved for draft in self._drafts(batch, stand_in)]
         drafts += [draft for batch in observed for draft in self._drafts(batch, None)]
         self._parents = inputs_of(argument for draft in drafts for argument, _ in draft.distribution.arguments())
         for number, draft in enumerate(drafts, 1):
             require_few(number, draft.statement.target.token)
             with blaming(draft.statement.value.token, draft.statement.value.token.text):
-                self._observe(draft) if draft.stand_in is None else self._add_unknown(draft, draft.stand_in)
+                if draft.stand_in is None:
+                    self._observe(draft)
+                else:
+                    self._add_unknown(draft, draft.stand_in)
         self._replace_stand_ins()
 
     def _variable(self, statement: Statement) -> Variable:
@@ -92,38 +98,6 @@ class Terms:
             return False
         first, length = self._simplexes[node.name][:, vectors]
         return bool(((first == vectors[..., :1]) & (length == vectors.shape[-1])).all())
-
-    def _absorb(self, batch: Batch) -> Batch:
-        """Turn each `dinterval` that bounds an unknown by known numbers into limits on it. The rest remain."""
-        statement, call = batch.statement, batch.statement.value
-        assert isinstance(call, Call)
-        with blaming(call.token, call.name):
-            functions.check_arguments(functions.interval_number, len(call.arguments))
-        subject, remain = call.arguments[0], np.ones(self._variable(statement).size, bool)
-
-        def absorb(rows: Rows) -> None:
-            if not isinstance(subject, Reference) or subject.name in rows.counters:
-                return
-            cells, cuts = self.layout.locate(subject, rows), self.layout.value(call.arguments[1], rows)
-            if cells.shift is not None or cells.offsets.size > 1 or rows.cells.ndim > 1 or not cuts.is_constant:
-                return
-            free = np.zeros(cells.variable.size, bool)
-            for (other, own), _ in self.layout.unobserved:
-                free[own.cells if other.target.name == subject.name and own.cells.ndim == 1 else []] = True
-            number = self._variable(statement).read(rows.cells)
-            if not number.is_constant:
-                return
-            edges = np.pad(cuts.value.reshape(len(cuts), -1), [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
-            subjects = np.broadcast_to(cells.starts, rows.length)
-            chosen = np.flatnonzero(free[subjects] & np.isin(number.value, np.arange(edges.shape[1] - 1)))
-            edges, index = np.broadcast_to(edges, (rows.length, edges.shape[1])), number.value[chosen].astype(int)
-            limits = self._limits.setdefault(subject.name, np.tile([[-np.inf], [np.inf]], cells.variable.size))
-            np.maximum.at(limits[0], subjects[chosen], edges[chosen, index])
-            np.minimum.at(limits[1], subjects[chosen], edges[chosen, index + 1])
-            remain[rows.cells[chosen]] = False
-
-        list(in_groups(absorb, batch.rows, call.token))
-        return Batch(statement, batch.rows.at(remain[batch.rows.cells.reshape(batch.rows.length, -1)[:, 0]]))
 
     def _drafts(self, batch: Batch, stand_in: Expr | None) -> list[Draft]:
         statement, token = batch.statement, batch.statement.value.token
@@ -183,11 +157,13 @@ class Terms:
 
     def _censoring(self, statement: Statement, rows: Rows, discrete: bool) -> tuple[Expr | None, Expr | None]:
         lower, upper = self._bounds(statement.censoring, rows)
-        if statement.target.name in self._limits and rows.cells.ndim == 1:
-            above, below = self._limits[statement.target.name][:, rows.cells[0] if rows.length == 1 else rows.cells]
+        if statement.target.name in self._intervals.limits and rows.cells.ndim == 1:
+            above, below = self._intervals.limits[statement.target.name][
+                :, rows.cells[0] if rows.length == 1 else rows.cells
+            ]
             low, high = _finite(constant(np.floor(above) + 1 if discrete else above)), _finite(constant(below))
-            lower = low if lower is None else lower if low is None else np.maximum(lower, low)  # type: ignore[call-overload]
-            upper = high if upper is None else upper if high is None else np.minimum(upper, high)  # type: ignore[call-overload]
+            lower = low if lower is None else lower if low is None else maximum(lower, low)
+            upper = high if upper is None else upper if high is None else minimum(upper, high)
         return lower, upper
 
     def _name(self, wanted: str) -> str:

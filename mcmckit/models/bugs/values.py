@@ -20,7 +20,7 @@ def as_arrays(values: Any, what: str) -> dict[str, Array]:
     """Arrays of floats, with NaN for each None, NaN or masked element. JAGS's `.RNG` settings are left out."""
     if not hasattr(values, "items"):
         raise ValueError(f"{what} must be a dict of arrays by name; for a file, use mk.read_bugs_data(path).")
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for name, value in values.items():
         if not str(name).startswith(".RNG."):
             try:
