@@ -4,6 +4,7 @@ The file holds numbers and text only. Reading one runs nothing.
 """
 
 import contextlib
+import io
 import json
 import os
 import secrets
@@ -57,42 +58,59 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             scratch.unlink()
 
 
+def _add_array(group: Any, name: str, axes: list[str], values: Array) -> None:
+    import h5py
+
+    if values.dtype.kind in "OU":
+        group.create_variable(name, axes, h5py.string_dtype(), values.astype(object))
+    elif values.dtype == bool:
+        # netCDF has no booleans. This attribute is how xarray marks them.
+        group.create_variable(name, axes, data=values.astype(np.int8)).attrs["dtype"] = "bool"
+    else:
+        group.create_variable(name, axes, data=values)
+
+
+def _read_array(variable: Any) -> Array:
+    values = np.asarray(variable[...])
+    if values.dtype.kind in "OS":
+        return np.vectorize(bytes.decode, otypes=[object])(values)
+    return values.astype(bool) if variable.attrs.get("dtype") == "bool" else values
+
+
 def write(path: str | os.PathLike[str], groups: Groups, header: dict[str, Any]) -> None:
     """Write a file, whole or not at all."""
-    import io
+    import h5netcdf
 
-    import xarray
-
-    datasets = {"/": xarray.Dataset(attrs={"mcmckit_format": FORMAT_VERSION, "mcmckit": json.dumps(header)})}
-    for group, variables in groups.items():
-        arrays, coordinates = {}, {}
-        for name, (values, axes) in variables.items():
-            # An axis can't share its name with an array.
-            names = [_escape(f"{axis}_dim" if axis in variables else axis) for axis in axes]
-            arrays[_escape(name)] = names, values
-            for axis, labels, length in zip(names, axes.values(), values.shape):
-                if labels is not None or axis in ("chain", "draw"):
-                    coordinates[axis] = np.arange(length) if labels is None else list(labels)
-        if arrays:
-            datasets[group] = xarray.Dataset(arrays, coordinates)
     # HDF5 does not survive a failed write, so it writes to memory, and the disk sees plain bytes.
     image = io.BytesIO()
-    xarray.DataTree.from_dict(datasets).to_netcdf(image, engine="h5netcdf")
+    with h5netcdf.File(image, "w") as file:
+        file.attrs.update(mcmckit_format=FORMAT_VERSION, mcmckit=json.dumps(header))
+        for title, variables in groups.items():
+            group = file.create_group(title) if variables else file
+            for name, (values, axes) in variables.items():
+                # An axis can't share its name with an array.
+                names = [_escape(f"{axis}_dim" if axis in variables else axis) for axis in axes]
+                for axis, labels, length in zip(names, axes.values(), values.shape):
+                    if axis not in group.dimensions:
+                        group.dimensions[axis] = length
+                        if labels is not None or axis in ("chain", "draw"):
+                            _add_array(group, axis, [axis], np.arange(length) if labels is None else np.array(labels))
+                _add_array(group, _escape(name), names, values)
     with replacing(path) as scratch:
         scratch.write_bytes(image.getbuffer())
 
 
 def read(path: str | os.PathLike[str]) -> tuple[dict[str, dict[str, Array]], dict[str, Any]]:
     """The arrays of each group, and the header."""
-    import xarray
+    import h5netcdf
 
-    with open(path, "rb") as file:
+    with open(path, "rb") as source:
         try:
-            with xarray.open_datatree(file, engine="h5netcdf", decode_times=False, decode_timedelta=False) as tree:
-                attributes = dict(tree.attrs)
+            with h5netcdf.File(source, "r") as file:
+                attributes = dict(file.attrs)
                 groups = {
-                    group: {unquote(str(name)): array.values for name, array in node.data_vars.items()}
-                    for group, node in tree.children.items()
+                    title: {unquote(n): _read_array(v) for n, v in group.variables.items() if n not in group.dimensions}
+                    for title, group in file.groups.items()
                 }
         except (OSError, ValueError, KeyError, RuntimeError) as error:
             raise ValueError(f"{path} is damaged, cut short, or not a netCDF file: {error}") from None

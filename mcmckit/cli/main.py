@@ -3,6 +3,7 @@
 import argparse
 import ast
 import importlib
+import io
 import sys
 import warnings
 from pathlib import Path
@@ -40,6 +41,8 @@ def _show_warning(message: Any, *where: Any, **more: Any) -> None:
 def main(words: list[str] | None = None) -> int:
     """Run a command, and return the exit status: 0, or 2 for bad input, or 130 after Ctrl-C."""
     words = sys.argv[1:] if words is None else words
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

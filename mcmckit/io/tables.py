@@ -65,9 +65,11 @@ def read_table(
 def _excel_rows(path: Path, sheet: str | None) -> Rows:
     sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, keep_default_na=False, engine="openpyxl")
     filled = [name for name, cells in sheets.items() if not cells.empty]
-    if sheet not in filled and (sheet is not None or len(filled) != 1):
+    # A sheet of one column beside a sheet of several is notes, not a rival table.
+    tables = [name for name in filled if sheets[name].shape[1] > 1] or filled
+    if sheet not in filled and (sheet is not None or len(tables) != 1):
         raise ValueError(f"say which sheet to read. Those with cells are {filled}.")
-    cells = sheets[sheet or filled[0]].fillna("").map(lambda cell: unicodedata.normalize("NFC", cell))
+    cells = sheets[sheet or tables[0]].fillna("").map(lambda cell: unicodedata.normalize("NFC", cell))
     return list(enumerate(cells.to_numpy().tolist(), start=1))
 
 

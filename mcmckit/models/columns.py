@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -63,7 +64,18 @@ def complete_rows(table: pd.DataFrame, names: Iterable[str], missing: str) -> pd
         warnings.warn(
             f"Dropped {spoiled.sum()} of {len(used)} rows, with missing values: {where}.", ModelWarning, stacklevel=4
         )
+    for name in used.select_dtypes(exclude="number"):
+        _warn_of_lookalikes(used[name].dropna())
     return used[~spoiled].copy()
+
+
+def _warn_of_lookalikes(values: pd.Series) -> None:
+    first: dict[str, str] = {}
+    for text in map(str, values.unique()):
+        twin = first.setdefault(unicodedata.normalize("NFKC", text).casefold().strip(" ."), text)
+        if twin != text:
+            message = f"Column {values.name!r} has both {twin!r} and {text!r}. They count as different levels."
+            return warnings.warn(message, ModelWarning, stacklevel=5)
 
 
 def holds_numbers(values: pd.Series) -> bool:

@@ -118,7 +118,7 @@ def plot_fit(
             ax.fill_between(places, low, high, color=shade, alpha=0.35, linewidth=0, zorder=3)
             handles += ax.plot(places, centre, color=shade, zorder=4)
     if by:
-        ax.legend(handles, [plain(f" {name}") for name in names], title=plain(by), frameon=False)
+        ax.legend(handles, [plain(f" {name}") for name in names], title=plain(by), fontsize="small")
     ax.set(xlabel=plain(x), ylabel=plain(model.response_name + " / trials" * (model.family == "binomial")))
     return ax
 

@@ -73,6 +73,7 @@ def plot_forest(
     if ax.get_xlim()[0] < 0 < ax.get_xlim()[1]:
         ax.axvline(0, color="grey", linewidth=0.6, zorder=0)
     ax.set_yticks(rows, map(plain, columns))
+    ax.locator_params("x", nbins=5)
     ax.set(ylim=(len(rows) - 0.4, -0.6), xlabel=f"median, 50% and {prob:.0%} HDI")
     return ax
 

@@ -39,6 +39,8 @@ def grid(count: int, columns: int = 3, size: tuple[float, float] = (3.4, 2.5)) -
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    if rows > 1:
+        figure.set_layout_engine("constrained", hspace=0.08)
     return figure, [axes_or_new(figure.add_subplot(rows, columns, k + 1)) for k in range(count)]
 
 

@@ -17,8 +17,11 @@ import pandas as pd
 from mcmckit.models.columns import as_labels, as_numbers, column, holds_numbers, label
 
 LONGEST = 5000
-NAME = re.compile(r"""("[^"]*"|'[^']*'|(?<![\w.])\d[\w.]*)|`([^`]+)`|((?:[^\W\d]|\.(?=[^\W\d]))[\w.]*)(\s*\()?""")
-KEYWORDS = {"and", "or", "not", "in", "True", "False"}
+NAME = re.compile(
+    r"""("[^"]*"|'[^']*'|(?<![\w.])\d[\w.]*)|`([^`]+)`|((?:[^\W\d]|\.(?=[^\W\d]))[\w.]*|&&?|\|\|?)(\s*\()?"""
+)
+KEYWORDS = {word: word for word in ("and", "or", "not", "in", "True", "False")}
+KEYWORDS |= {"&": "and", "&&": "and", "|": "or", "||": "or"}
 
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "I": lambda x: x,
@@ -64,7 +67,7 @@ class Calculation:
         if len(text) > LONGEST:
             raise ValueError(f"An expression may have at most {LONGEST} characters.")
         try:
-            self.tree = ast.parse(NAME.sub(self._rename, self.text), mode="eval").body
+            self.tree = ast.parse(NAME.sub(self._rename, self.text).strip(), mode="eval").body
         except (SyntaxError, RecursionError, MemoryError):
             advice = "Test equality with ==, and put backticks around a column name that has spaces or symbols."
             raise ValueError(f"Can't read {self.text!r}. {advice}") from None
@@ -82,7 +85,7 @@ class Calculation:
     def _rename(self, match: re.Match[str]) -> str:
         literal, quoted, name, call = match.groups()
         if literal or name in KEYWORDS:
-            return match.group() if literal else f" {match.group()} "
+            return match.group() if literal else f" {KEYWORDS[name]} {call or ''}"
         if call:
             function = name.removeprefix("np.")
             if function not in (*FUNCTIONS, *STANDARDISERS):
@@ -92,7 +95,7 @@ class Calculation:
             return f"f_{function}("
         if (quoted or name) not in self.columns:
             self.columns.append(quoted or name)
-        return f"c_{self.columns.index(quoted or name)}" if not match.string[: match.start()].endswith("`") else "?"
+        return f" c_{self.columns.index(quoted or name)} "
 
     @property
     def is_column(self) -> bool:

@@ -12,10 +12,11 @@ from mcmckit.graph.expression import Expr, constant
 from mcmckit.graph.graph import Graph
 from mcmckit.graph.matrices import cholesky
 from mcmckit.models.priors import param_near
+from mcmckit.models.regression.coordinates import add_effects, add_spread
 from mcmckit.models.regression.default_priors import CENTRED, correlated
-from mcmckit.models.regression.design import Design, Varying
+from mcmckit.models.regression.design import Design
 from mcmckit.models.regression.families import Family
-from mcmckit.models.regression.pilot import Evidence, Pilot, pilot_fit
+from mcmckit.models.regression.pilot import FEW_GROUPS, Evidence, Pilot, pilot_fit
 from mcmckit.models.regression.response import Response
 from mcmckit.numerics.arrays import Array
 
@@ -31,7 +32,11 @@ def build_graph(design: Design, family: Family, response: Response, priors: Mapp
     centred = design.matrix - means
     pilot = pilot_fit(design, centred, family, response, *constants["link scale"])
 
-    coefficients = _add_fixed(g, design, priors, pilot, means)
+    spreads = [
+        add_spread(g, f"{term.name}_sigma", priors[f"{term.name}_sigma"], guess, evidence)
+        for term, guess, evidence in zip(design.varying, pilot.sds, pilot.evidence)
+    ]
+    coefficients = _add_fixed(g, design, priors, pilot.coefficients, _errors(design, pilot, spreads), means)
     predictor = centred @ coefficients + (design.offset if design.offset.any() else 0.0)
     matrices = {key: g.param(f"{key}_matrix", priors[key]) for key in correlated(design)}
     factors = {key: cholesky(matrix) for key, matrix in matrices.items()}
@@ -39,14 +44,15 @@ def build_graph(design: Design, family: Family, response: Response, priors: Mapp
         g.derive(key, matrix[np.triu_indices(len(matrix), 1)])
     surprises: dict[str, list[Expr]] = {key: [] for key in factors}
     earlier = [coefficients]
-    for term, sd_guess, evidence in zip(design.varying, pilot.sds, pilot.evidence):
-        mean, sd = constant(0.0), param_near(g, f"{term.name}_sigma", priors[f"{term.name}_sigma"], sd_guess, 1.0)
+    for term, sd, evidence in zip(design.varying, spreads, pilot.evidence):
+        mean = constant(0.0)
         if term.family is not None:
             # A multivariate normal, one component at a time: each is normal given those before it.
             factor, before = factors[f"{term.family}_corr"], surprises[f"{term.family}_corr"]
             row = factor[len(before)]
             mean, sd = sum((sd * row[k] * e for k, e in enumerate(before)), mean), sd * row[len(before)]
-        earlier.append(_add_effects(g, term, mean, sd, evidence, earlier))
+        own_name = term.name if term.basis is None else f"{term.name}_coordinates"
+        earlier.append(add_effects(g, own_name, mean, sd, evidence, _pull(evidence, earlier)))
         if term.family is not None:
             before.append((earlier[-1] - mean) / sd)
         effects = (
@@ -57,38 +63,46 @@ def build_graph(design: Design, family: Family, response: Response, priors: Mapp
 
     guesses = EXTRA_GUESSES | {"sigma": pilot.sigma}
     extras = {extra: param_near(g, extra, priors[extra], guesses[extra], 1.0) for extra in family.extras}
+    # The summary lists the fixed terms first, in the formula's order.
+    g.unknowns = {term.name: g.unknowns[term.name] for term in design.fixed} | g.unknowns
     g.observe(name, family.distribution(predictor, response.trials, **extras), response.values)
     return g
 
 
-def _add_fixed(g: Graph, design: Design, priors: Mapping[str, Any], pilot: Pilot, means: Array) -> Expr:
+def _errors(design: Design, pilot: Pilot, spreads: list[Expr]) -> Expr:
+    """The coefficients' posterior sds. With few groups those follow the groups' own sd, which is far from known."""
+    fixed, varying = pilot.errors**2, constant(0.0)
+    for term, guess, evidence, spread in zip(design.varying, pilot.sds, pilot.evidence, spreads):
+        if term.member is design.varying[0].member and len(evidence.pull) < FEW_GROUPS:
+            # The derivative of each coefficient's variance with respect to the groups' variance.
+            links = evidence.links[:, : len(fixed)].toarray() / (1 + evidence.information * guess**2)[:, None]
+            growth = (links**2).sum(axis=0) * pilot.errors**4
+            fixed, varying = fixed - growth * guess**2, varying + growth * spread**2
+    return sqrt(np.maximum(fixed, 0.02 * pilot.errors**2) + varying)
+
+
+def _add_fixed(g: Graph, design: Design, priors: Mapping[str, Any], guesses: Array, errors: Expr, means: Array) -> Expr:
     """Add the coefficients, and return those of the centred columns."""
     starts = np.cumsum([0, *(term.columns.shape[1] for term in design.fixed)])
     slopes = []
     for term, start, stop in zip(design.fixed, starts, starts[1:]):
         if term.name != "Intercept":
             shape = (len(term.labels),) if term.labels else ()
-            guess, error = (values[start:stop].reshape(shape) for values in (pilot.coefficients, pilot.errors))
+            guess, error = (values[start:stop].reshape(shape) for values in (guesses, errors))
             slopes.append(param_near(g, term.name, priors[term.name], guess, error, shape))
     if len(slopes) == len(design.fixed):
         return structure.join(slopes)
     shift = means[1:] @ structure.join(slopes)
     prior = priors.get("Intercept") or Normal(mean=priors[CENTRED].mean - shift, sd=priors[CENTRED].sd)
-    intercept = param_near(g, "Intercept", prior, pilot.coefficients[0] - shift, pilot.errors[0])
-    g.unknowns = {"Intercept": g.unknowns["Intercept"], **g.unknowns}
+    intercept = param_near(g, "Intercept", prior, guesses[0] - shift, errors[0])
     return structure.join([intercept + shift, *slopes])
 
 
-def _add_effects(g: Graph, term: Varying, mean: Expr, sd: Expr, evidence: Evidence, earlier: list[Expr]) -> Expr:
-    """Add a term's effects, measured from their conditional mean in units of their conditional sd."""
-    pull, start = constant(evidence.pull), 0
-    for values in earlier:
-        pull = pull - _times(evidence.links[:, start : start + values.size], values)
-        start += values.size
-    shrinkage = 1 / (1 + evidence.information * sd**2)
-    name = term.name if term.basis is None else f"{term.name}_coordinates"
-    offset, scale = shrinkage * (mean + sd**2 * pull), sd * sqrt(shrinkage)
-    return g.param(name, Normal(mean=mean, sd=sd), pull.shape, offset=offset, scale=scale)
+def _pull(evidence: Evidence, earlier: list[Expr]) -> Expr:
+    """The gradient of the log likelihood at effects of zero, given the coefficients and the earlier effects."""
+    starts = np.cumsum([0, *(values.size for values in earlier)])
+    parts = [_times(evidence.links[:, start : start + values.size], values) for start, values in zip(starts, earlier)]
+    return constant(evidence.pull) - sum(parts, constant(0.0))
 
 
 def _times(matrix: Any, vector: Expr) -> Expr:

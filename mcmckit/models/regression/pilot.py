@@ -17,6 +17,7 @@ from mcmckit.models.regression.families import Family
 from mcmckit.models.regression.response import Response
 from mcmckit.numerics.arrays import Array
 
+FEW_GROUPS = 20
 ROUNDS = 12
 ROBUST_DF = 5.0
 
@@ -24,12 +25,14 @@ ROBUST_DF = 5.0
 class Evidence(NamedTuple):
     """The data's log likelihood for one term's effects u, given the coefficients and earlier effects v.
 
-    It is about (pull - links @ v) u - information u² / 2, with later terms integrated out.
+    It is about (pull - links @ v) u - information u² / 2, with later terms integrated out. For a few effects
+    that the data link to one another, u lies along `axes`, in which they are independent.
     """
 
     information: Array
     pull: Array
     links: Any
+    axes: Array | None
 
 
 class Pilot(NamedTuple):
@@ -94,9 +97,14 @@ def pilot_fit(design: Design, matrix: Array, family: Family, response: Response,
     evidence = []
     for part, sd in zip(parts[::-1], sds[::-1]):
         gram = sparse.csr_array(gram)
-        information, links = np.maximum(gram.diagonal()[part], 0), gram[part, : part.start]
-        evidence.append(Evidence(information, pull[part], links))
+        own, links, own_pull, axes = gram[part, part], gram[part, : part.start], pull[part], None
+        information = own.diagonal()
+        if len(information) < FEW_GROUPS and own.nnz > len(information):
+            information, axes = np.linalg.eigh(own.toarray())
+            links, own_pull = sparse.csr_array(axes.T) @ links, own_pull @ axes
+        information = np.maximum(information, 0)
+        evidence.append(Evidence(information, own_pull, links, axes))
         shrunk = sparse.diags_array(1 / (information + sd**-2)) @ links
-        gram, pull = gram[: part.start, : part.start] - links.T @ shrunk, pull[: part.start] - shrunk.T @ pull[part]
+        gram, pull = gram[: part.start, : part.start] - links.T @ shrunk, pull[: part.start] - shrunk.T @ own_pull
     errors = (np.maximum(gram.diagonal(), 0) + ridge) ** -0.5
     return Pilot(values[: starts[0]], errors, sigma, sds, evidence[::-1])

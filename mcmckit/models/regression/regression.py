@@ -21,12 +21,10 @@ from mcmckit.models.regression.default_priors import CENTRED, correlated, defaul
 from mcmckit.models.regression.design import Coding, Design
 from mcmckit.models.regression.families import family_named
 from mcmckit.models.regression.formula import parse
+from mcmckit.models.regression.pilot import FEW_GROUPS
 from mcmckit.models.regression.response import Response, read_response
 from mcmckit.numerics.arrays import Array
 from mcmckit.samplers.nuts import NUTS
-
-FEW_GROUPS = 20
-"""With fewer groups, their sd has a long tail, over which the posterior's curvature changes."""
 
 
 class Regression(GraphModel):
@@ -139,9 +137,9 @@ class Regression(GraphModel):
         return NUTS(target_accept=0.97 if few_groups else 0.9 if few_rows or self._fewest_groups else 0.8)
 
     def run_length(self, sampler: Sampler) -> RunLength:
-        # An HDI's ends settle at about 10,000 effective draws (Kruschke 2021), and here draws cost next to nothing.
-        cheap = self.family in ("normal", "lognormal") and self._fewest_groups is None and len(self.table) <= 10_000
-        return sampler.run_length._replace(draws=2500) if cheap and sampler.view == "gradient" else sampler.run_length
+        # An HDI's ends settle at about 10,000 effective draws (Kruschke 2021), and small tables can afford them.
+        affordable = sampler.view == "gradient" and len(self.table) <= 10_000
+        return sampler.run_length._replace(draws=2500) if affordable else sampler.run_length
 
     def with_data(self, observed: Values) -> Self:
         values = self.graph.with_data(observed).observed[self.response_name]

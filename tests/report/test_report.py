@@ -1,0 +1,78 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mcmckit as mk
+from mcmckit.report.style import grid
+from mcmckit.report.text import rounded
+
+HOSTILE = ["<script>alert(1)</script>", r"$\broken{$", "_quiet"]
+rng = np.random.default_rng(0)
+TABLE = pd.DataFrame(
+    {"<b>g</b>": HOSTILE * 20, "x": rng.normal(size=60), "y": rng.normal(size=60), "unit": np.arange(60) // 5}
+)
+
+
+def improper():
+    g = mk.Graph()
+    g.potential("term", -(g.param("x", mk.Flat()) ** 2))
+    return g
+
+
+MODELS = {
+    "regression": lambda: mk.Regression("y ~ x * `<b>g</b>` + (1 | unit)", TABLE),
+    "anova": lambda: mk.Anova("y ~ `<b>g</b>`", TABLE),
+    "groups": lambda: mk.GroupComparison(TABLE, "y", "<b>g</b>"),
+    "no data": improper,
+}
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_loaded_fit_gives_a_whole_report_in_which_labels_stay_text(kind, tmp_path):
+    mk.sample(MODELS[kind](), seed=1).save(tmp_path / "fit.nc")
+    post = mk.load(tmp_path / "fit.nc")
+    mk.write_report(post, tmp_path / "report.html", rope={post.names[0]: (-0.1, 0.1)})
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert re.findall("<h2>(.*?)</h2>", page) == [
+        "Data and model",
+        "Estimates",
+        "Decisions",
+        "Convergence",
+        "Checks",
+        "Methods",
+    ]
+    assert "<script" not in page and "<b>" not in page and not re.search('(src|href)="(?!data:)', page)
+    assert "seed 1" in page and ("&lt;script&gt;" in page and "There is no" not in page) == (kind != "no data")
+
+
+def test_plots_draw_on_the_axes_that_they_are_given():
+    post = mk.sample(MODELS["regression"](), seed=1)
+    plots = [mk.plot_trace, mk.plot_rank, mk.plot_posterior, mk.plot_forest, mk.plot_predictive, mk.plot_fit]
+    figure, axes = grid(len(plots))
+    assert all(plot(post, ax=ax) is ax and ax.has_data() for plot, ax in zip(plots, axes))
+    figure.draw_without_rendering()
+    assert len(axes[-1].get_legend().get_texts()) == 3
+    with pytest.raises(ValueError, match=r"such as '1\|unit\[0\]'"):
+        mk.plot_trace(post, "1|unit")
+
+
+def test_divergences_are_marked():
+    diverging = np.arange(400).reshape(2, 200) % 100 == 0
+    post = mk.Posterior(mk.Model(), {"x": rng.normal(size=(2, 200, 2))}, {"diverging": diverging})
+    np.testing.assert_array_equal(mk.plot_pairs(post, ax=grid(1)[1])[0, 0].lines[1].get_xydata(), post["x"][diverging])
+
+
+@pytest.mark.parametrize(
+    "value, sd, text",
+    [
+        (0.01826, 0.0018, "0.018"),
+        (-1e-5, 0.1, "0.00"),
+        (1234.5, 40, "1234"),
+        (3.21e-9, 2e-11, "3.21e-09"),
+        (2.0, 0, "2"),
+    ],
+)
+def test_digits_follow_the_uncertainty(value, sd, text):
+    assert rounded(value, sd) == text
