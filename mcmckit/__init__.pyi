@@ -120,6 +120,7 @@ from mcmckit.workflow.loading import load as load
 from mcmckit.workflow.many import sample_many as sample_many
 from mcmckit.workflow.maximum_likelihood import aic as aic
 from mcmckit.workflow.maximum_likelihood import bic as bic
+from mcmckit.workflow.profiling import profile as profile
 from mcmckit.workflow.sensitivity import sensitivity as sensitivity
 
 __version__: str

@@ -1,0 +1,130 @@
+"""The problems in Stan, optimised, with its GLM forms. Its time is what CmdStan itself reports."""
+
+import tempfile
+from pathlib import Path
+
+import cmdstanpy
+import numpy as np
+
+from examples.benchmarks.nuts.problems import PARAMETERS, centred, lagged
+
+MODES = ["nuts"]
+GLM = "int N; int K; matrix[N, K] X; vector[N] y;"
+
+# The data, parameters, transformed parameters and model blocks.
+PROGRAMS = {
+    "regression": (
+        GLM + "real m;",
+        "real a; real b; real<lower=0> sigma;",
+        "",
+        "a ~ normal(m, 5); b ~ normal(m, 5); sigma ~ cauchy(0, 5); y ~ normal_id_glm(X, a, [b]', sigma);",
+    ),
+    "two_groups": (
+        "int N1; int N2; vector[N1] y1; vector[N2] y2; real m; real s;",
+        "vector[2] mu; vector<lower=1e-5, upper=10>[2] sigma; real<lower=1> nu;",
+        "",
+        "mu ~ normal(m, s); nu ~ exponential(1.0 / 29);"
+        "y1 ~ student_t(nu, mu[1], sigma[1]); y2 ~ student_t(nu, mu[2], sigma[2]);",
+    ),
+    "ancova": (
+        GLM + "real m; real s;",
+        "real a; real d; real b_cov; real<lower=0> b_sigma; real<lower=s / 100, upper=10 * s> sigma;",
+        "",
+        "a ~ normal(m, sqrt(s)); b_cov ~ normal(m, sqrt(s)); b_sigma ~ cauchy(0, 2); d ~ normal(0, b_sigma / sqrt(2));"
+        "y ~ normal_id_glm(X, a, [d, b_cov]', sigma);",
+    ),
+    "hierarchical": (
+        GLM + "int J; array[N] int unit;",
+        "row_vector[K] mean; vector<lower=0>[K] sd; matrix[J, K] z; real<lower=0> sigma; real<lower=0> nu;",
+        "matrix[J, K] effects = diag_post_multiply(z, sd);",
+        "mean ~ normal(0, 5); sd ~ normal(0, 5); to_vector(z) ~ std_normal(); sigma ~ cauchy(0, 5); nu ~ gamma(2, 0.1);"
+        "y ~ student_t(nu, rows_dot_product(X, (effects + rep_matrix(mean, J))[unit]), sigma);",
+    ),
+    "eight_schools": (
+        "int J; vector[J] y; vector[J] sigma;",
+        "vector[J] z; real mu; real<lower=0> tau;",
+        "vector[J] theta = mu + tau * z;",
+        "z ~ std_normal(); mu ~ normal(0, 5); tau ~ cauchy(0, 5); y ~ normal(theta, sigma);",
+    ),
+    "kidiq": (
+        GLM,
+        "vector[K] beta; real<lower=0> sigma;",
+        "",
+        "sigma ~ cauchy(0, 2.5); y ~ normal_id_glm(X, 0, beta, sigma);",
+    ),
+    "diamonds": (
+        GLM,
+        "vector[K] b; real Intercept; real<lower=0> sigma;",
+        "",
+        "b ~ std_normal(); Intercept ~ student_t(3, 8, 10); sigma ~ student_t(3, 0, 10);"
+        "y ~ normal_id_glm(X, Intercept, b, sigma);",
+    ),
+    "kilpisjarvi_mod": (
+        GLM + "real pmualpha; real psalpha; real pmubeta; real psbeta;",
+        "real alpha; real beta; real<lower=0> sigma;",
+        "",
+        "alpha ~ normal(pmualpha, psalpha); beta ~ normal(pmubeta, psbeta); y ~ normal_id_glm(X, alpha, "
+        "[beta]', sigma);",
+    ),
+    "arK": (
+        GLM,
+        "real alpha; vector[K] beta; real<lower=0> sigma;",
+        "",
+        "alpha ~ normal(0, 10); beta ~ normal(0, 10); sigma ~ cauchy(0, 2.5); y ~ normal_id_glm(X, "
+        "alpha, beta, sigma);",
+    ),
+    "garch": (
+        "int T; vector[T] y; real sigma1;",
+        "real mu; real<lower=0> alpha0; real<lower=0, upper=1> alpha1; real<lower=0, upper=1 - alpha1> beta1;",
+        "",
+        "vector[T] v; v[1] = square(sigma1);"
+        "for (t in 2:T) v[t] = alpha0 + alpha1 * square(y[t - 1] - mu) + beta1 * v[t - 1]; y ~ normal(mu, sqrt(v));",
+    ),
+    "low_dim_gauss_mix": (
+        "int N; vector[N] y;",
+        "ordered[2] mu; vector<lower=0>[2] sigma; real<lower=0, upper=1> theta;",
+        "",
+        "mu ~ normal(0, 2); sigma ~ normal(0, 2); theta ~ beta(5, 5);"
+        "for (n in 1:N) target += log_mix(theta, normal_lpdf(y[n] | mu[1], sigma[1]), normal_lpdf(y[n] | "
+        "mu[2], sigma[2]));",
+    ),
+    "logistic": (
+        "int N; int K; matrix[N, K] X; array[N] int y;",
+        "real alpha; vector[K] beta;",
+        "",
+        "alpha ~ normal(0, 5); beta ~ normal(0, 2.5); y ~ bernoulli_logit_glm(X, alpha, beta);",
+    ),
+}
+DESIGNS = {
+    "regression": lambda d: (d["x"][:, None], d["y"]),
+    "ancova": lambda d: (np.c_[d["g"], d["x"]], d["y"]),
+    "hierarchical": lambda d: (d["X"], d["y"]),
+    "kidiq": lambda d: (np.c_[np.ones(d["N"]), d["mom_hs"], d["mom_iq"], d["mom_hs"] * d["mom_iq"]], d["kid_score"]),
+    "diamonds": lambda d: (centred(d), d["Y"]),
+    "kilpisjarvi_mod": lambda d: (d["x"][:, None], d["y"]),
+    "arK": lagged,
+}
+
+
+def source(name):
+    blocks = zip(["data", "parameters", "transformed parameters", "model"], PROGRAMS[name])
+    return "\n".join(f"{block} {{ {body} }}" for block, body in blocks)
+
+
+def prepare(name, data):
+    if name in DESIGNS:
+        x, y = DESIGNS[name](data)
+        data = data | {"N": len(y), "K": x.shape[1], "X": x, "y": y}
+    folder = Path(tempfile.mkdtemp())
+    (folder / "model.stan").write_text(source(name))
+    options = {"stanc_options": {"O1": True}, "cpp_options": {"STAN_NO_RANGE_CHECKS": True, "STAN_CPP_OPTIMS": True}}
+    model = cmdstanpy.CmdStanModel(stan_file=folder / "model.stan", **options)
+
+    def run(mode, seed):
+        fit = model.sample(data, chains=4, parallel_chains=1, seed=seed, show_progress=False, output_dir=folder / "out")
+        variables, gradients = fit.stan_variables(), fit.method_variables()["n_leapfrog__"].sum()
+        draws = {p: variables[p].reshape(4, 1000, *variables[p].shape[1:]) for p in PARAMETERS[name]}
+        warmup, sampling = (sum(chain[phase] for chain in fit.time) for phase in ("warmup", "sampling"))
+        return draws, warmup + sampling, gradients, sampling / gradients, fit.summary
+
+    return run

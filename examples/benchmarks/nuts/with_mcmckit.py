@@ -1,0 +1,87 @@
+"""The problems in mcmckit. Those that a built-in model covers use it, with the benchmark's priors."""
+
+import time
+import warnings
+
+import numpy as np
+
+import mcmckit as mk
+from examples.benchmarks import posteriordb
+
+MODES = ["nuts", "default"]
+SLOPES = ["Intercept", "energy", "isi", "energy:isi"]
+GROUP_TERMS = [f"{name}|unit".replace("Intercept", "1") for name in SLOPES]
+
+
+def regression(data):
+    wide = mk.Normal(mean=data["m"], sd=5)
+    priors = {"Intercept": wide, "x": wide, "sigma": mk.HalfCauchy(scale=5)}
+    model = mk.Regression("y ~ x", {"x": data["x"], "y": data["y"]}, priors=priors)
+    return model, lambda post: {"a": post["Intercept"], "b": post["x"]}
+
+
+def two_groups(data):
+    table = {"y": np.r_[data["y1"], data["y2"]], "group": np.repeat([1, 2], [data["N1"], data["N2"]])}
+    priors = {"mean": mk.Normal(mean=data["m"], sd=data["s"]), "sd": mk.Uniform(lower=1e-5, upper=10)}
+    model = mk.GroupComparison(table, "y", "group", priors=priors)
+    return model, lambda post: {"mu": post["mean"], "sigma": post["sd"], "nu": post["df"]}
+
+
+def ancova(data):
+    s, wide = data["s"], mk.Normal(mean=data["m"], sd=np.sqrt(data["s"]))
+    priors = {
+        "Intercept": wide,
+        "x": wide,
+        "C(g)_sigma": mk.HalfCauchy(scale=2),
+        "sigma": mk.Uniform(lower=s / 100, upper=10 * s),
+    }
+    model = mk.Anova("y ~ C(g) + x", {name: data[name] for name in "gxy"}, priors=priors)
+    return model, lambda post: {
+        "a": post["Intercept"],
+        "d": post["C(g)[1]"],
+        "b_cov": post["x"],
+        "b_sigma": post["C(g)_sigma"],
+    }
+
+
+def hierarchical(data):
+    table = {"y": data["y"], "unit": data["unit"], "energy": data["X"][:, 1], "isi": data["X"][:, 2]}
+    priors = dict.fromkeys(SLOPES, mk.Normal(mean=0, sd=5)) | {
+        f"{name}_sigma": mk.HalfNormal(sd=5) for name in GROUP_TERMS
+    }
+    priors |= {"sigma": mk.HalfCauchy(scale=5), "nu": mk.Gamma(shape=2, rate=0.1)}
+
+    def renamed(post):
+        names = {"mean": SLOPES, "sd": [f"{name}_sigma" for name in GROUP_TERMS], "effects": GROUP_TERMS}
+        return {new: np.stack([post[name] for name in old], axis=-1) for new, old in names.items()}
+
+    return mk.Regression("y ~ energy * isi + (energy * isi || unit)", table, "student_t", priors), renamed
+
+
+def logistic(data):
+    g = mk.Graph()
+    alpha, beta = g.param("alpha", mk.Normal(mean=0, sd=5)), g.param("beta", mk.Normal(mean=0, sd=2.5), shape=data["K"])
+    g.observe("y", mk.Bernoulli(logit=alpha + data["X"] @ beta), data["y"])
+    return g, lambda post: {}
+
+
+def prepare(name, data):
+    warnings.simplefilter("ignore", mk.SamplingWarning)
+    model, renamed = (
+        (posteriordb.MODELS[name](data), lambda post: {}) if name in posteriordb.MODELS else globals()[name](data)
+    )
+
+    def run(mode, seed):
+        settings = {"sampler": mk.NUTS(), "draws": 1000, "warmup": 1000} if mode == "nuts" else {}
+        started = time.perf_counter()
+        post = mk.sample(model, seed=seed, threads=1, **settings)
+        seconds, gradients = time.perf_counter() - started, post.stats["n_steps"].sum()
+        return (
+            {**post.draws, **renamed(post)},
+            seconds,
+            gradients,
+            post.info["sampling_seconds"] / gradients,
+            post.summary,
+        )
+
+    return run

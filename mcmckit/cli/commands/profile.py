@@ -1,0 +1,30 @@
+"""Show where the time of a fit goes, and what to change.
+
+mcmckit profile rates.csv "rate ~ dose + (dose | unit)" --family student_t
+mcmckit profile results/fit.nc
+"""
+
+import argparse
+
+import mcmckit as mk
+from mcmckit.cli import common, table_models
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a table; or a saved fit, whose model is fitted again")
+    parser.add_argument("formula", metavar="FORMULA", nargs="?")
+    table_models.add_family_argument(parser)
+    table_models.add_row_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.formula is not None:
+        table = table_models.read_rows(arguments, arguments.file)
+        model: mk.Model = mk.Regression(
+            arguments.formula, table, arguments.family, **table_models.model_options(arguments)
+        )
+    elif arguments.file.endswith(".nc"):
+        model = mk.load(arguments.file).model
+    else:
+        raise ValueError("Give a table and a formula, or a saved fit.")
+    print(mk.profile(model, **common.sampling_options(arguments)))
