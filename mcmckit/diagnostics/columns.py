@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from mcmckit.numerics.arrays import Array
 
-BLOCK_CELLS = 2**18
+BLOCK_CELLS = 2**15
 
 
 class SamplingWarning(UserWarning):

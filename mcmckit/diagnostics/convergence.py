@@ -11,12 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
+from mcmckit.diagnostics.chain_kernels import effective_sizes, scale_reductions, score_ranks
 from mcmckit.diagnostics.columns import each_scalar
 from mcmckit.numerics.arrays import Array
 
 FEWEST_DRAWS = 4
-DIRECT_LAGS = 8
-"""Most series of good draws end within this many lags, which costs less than a Fourier transform."""
 
 
 def _split(x: Array) -> Array:
@@ -32,65 +31,39 @@ def _normal_quantiles(count: int) -> Array:
 
 
 def _normal_scores(x: Array) -> Array:
-    """Each draw replaced by the normal quantile of its rank. Tied draws share their mean rank."""
+    """Each draw replaced by the normal quantile of its rank."""
     flat = x.reshape(len(x), -1)
-    scores, count = np.empty_like(flat), flat.shape[1]
-    for values, out in zip(flat, scores):
-        order = values.argsort()
-        ordered = values[order]
-        edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
-        out[order] = _normal_quantiles(count)[edges[:-1] + edges[1:] - 1].repeat(edges[1:] - edges[:-1])
+    scores = np.empty_like(flat)
+    score_ranks(flat, flat.argsort(axis=1), _normal_quantiles(flat.shape[1]), scores)
     return scores.reshape(x.shape)
 
 
-def _scale_reduction(x: Array) -> Array:
-    length = x.shape[2]
-    within, between = x.var(axis=2, ddof=1).mean(axis=1), x.mean(axis=2).var(axis=1, ddof=1)
-    return np.where(np.ptp(x, axis=(1, 2)) == 0, 1.0, np.sqrt((length - 1) / length + between / within))
-
-
-def _rank_rhat(x: Array, scores: Array) -> Array:
+def _rank_rhat(halves: Array, scores: Array) -> Array:
     """The worse of the R-hats for location, and for spread about the median."""
-    x = _split(x)
-    folded = np.abs(x - np.median(x, axis=(1, 2), keepdims=True))
-    return np.maximum(_scale_reduction(scores), _scale_reduction(_normal_scores(folded)))
+    ordered = np.sort(halves.reshape(len(halves), -1), axis=1)
+    middle = ordered.shape[1] // 2
+    median = (ordered[:, middle - 1] + ordered[:, middle]) / 2
+    result = np.empty((2, len(halves)))
+    scale_reductions(np.concatenate([scores, _normal_scores(np.abs(halves - median[:, None, None]))]), result.ravel())
+    return result.max(axis=0)
 
 
-def _autocovariance(centred: Array, lags: int) -> Array:
-    """The mean over chains, at lags 0 to `lags` - 1."""
-    _, chains, length = centred.shape
-    if lags <= DIRECT_LAGS:
-        sums = [np.einsum("sct,sct->s", centred[:, :, k:], centred[:, :, : length - k]) for k in range(lags)]
-        return np.stack(sums, axis=1) / (chains * length)
-    spectrum = np.fft.rfft(centred, 1 << (2 * length - 1).bit_length())
-    return np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1))[:, :lags] / length
-
-
-def _effective_size(x: Array, lags: int = DIRECT_LAGS) -> Array:
-    """Draws over the autocorrelation time, summed by Geyer's (1992) initial monotone sequence."""
-    count, chains, length = x.shape
-    most_lags = max((length - 1) // 2, 1) * 2
-    lags, spread = min(lags, most_lags), np.ptp(x, axis=(1, 2))
-    means = x.mean(axis=2, keepdims=True)
-    covariance = _autocovariance(x - means, lags)
-    total_variance = covariance[:, :1] + means.var(axis=1, ddof=1)
-    correlation = 1 - (covariance[:, :1] * length / (length - 1) - covariance) / total_variance
-    correlation[:, 0] = 1
-
-    pairs = correlation[:, 0::2] + correlation[:, 1::2]
-    ended = ~(pairs > 0)
-    last = np.where(ended.any(axis=1), ended.argmax(axis=1), pairs.shape[1] - 1)
-    summed = np.where(np.arange(pairs.shape[1]) < last[:, None], np.minimum.accumulate(pairs, axis=1), 0).sum(axis=1)
-    time = 2 * summed - 1 + np.maximum(correlation[np.arange(count), 2 * last], 0)
-    size = np.where(spread == 0, chains * length, chains * length / np.maximum(time, 1 / np.log10(chains * length)))
-    if lags < most_lags and (unfinished := ~ended.any(axis=1)).any():
-        size[unfinished] = _effective_size(x[unfinished], most_lags)
-    return size
+def _effective_size(x: Array) -> Array:
+    centred, sizes = x.astype(float, order="C"), np.empty(len(x))
+    effective_sizes(centred, np.empty((len(x), 0)), sizes)
+    if (slow := np.isnan(sizes)).any():
+        length, again = x.shape[2], np.empty(slow.sum())
+        spectrum = np.fft.rfft(centred[slow], 1 << (2 * length - 1).bit_length())
+        covariances = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1)) / length
+        effective_sizes(x[slow].astype(float, order="C"), covariances, again)
+        sizes[slow] = again
+    return sizes
 
 
 def _tail_size(x: Array) -> Array:
-    quantiles = np.quantile(x.reshape(len(x), -1), [0.05, 0.95], axis=1)
-    return np.minimum(*(_effective_size(_split(x <= q[:, None, None]).astype(float)) for q in quantiles))
+    ordered, halves = np.sort(x.reshape(len(x), -1), axis=1), _split(x)
+    cuts = [ordered[:, int(share * (ordered.shape[1] - 1)), None, None] for share in (0.05, 0.95)]
+    return _effective_size(np.concatenate([halves <= cut for cut in cuts])).reshape(2, -1).min(axis=0)
 
 
 def _mean_size(x: Array) -> Array:
@@ -110,8 +83,9 @@ def _sd_error(x: Array) -> Array:
 
 
 def _all_three(x: Array) -> Array:
-    scores = _normal_scores(_split(x))
-    return np.column_stack([_effective_size(scores), _tail_size(x), _rank_rhat(x, scores)])
+    halves = _split(x)
+    scores = _normal_scores(halves)
+    return np.column_stack([_effective_size(scores), _tail_size(x), _rank_rhat(halves, scores)])
 
 
 def _if_long_enough(statistic: Any) -> Any:
@@ -133,7 +107,7 @@ def rhat(draws: ArrayLike) -> Any:
     >>> bool(rhat(draws) < 1.01), bool(rhat(draws + [[0], [0], [0], [1]]) < 1.01)
     (True, False)
     """
-    return each_scalar(_if_long_enough(lambda x: _rank_rhat(x, _normal_scores(_split(x)))), draws)
+    return each_scalar(_if_long_enough(lambda x: _rank_rhat(_split(x), _normal_scores(_split(x)))), draws)
 
 
 def ess(draws: ArrayLike, method: str = "bulk") -> Any:

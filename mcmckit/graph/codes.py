@@ -30,6 +30,7 @@ class Code(enum.IntEnum):
     PICK = enum.auto()
     PLACE = enum.auto()
     RECUR = enum.auto()
+    RECUR_BACK = enum.auto()
     MATRIX_VECTOR = enum.auto()
     MATRIX_MATRIX = enum.auto()
 
@@ -41,7 +42,10 @@ class Code(enum.IntEnum):
     SIGMOID = enum.auto()
     SOFTPLUS = enum.auto()
     LOGADDEXP = enum.auto()
+
+    # Sums with their gradients.
     SOFTPLUS_SUM = enum.auto()
+    LOGADDEXP_SUM = enum.auto()
     LOG1P_SQUARE_SUM = enum.auto()
 
     # Choices.

@@ -51,6 +51,14 @@ class SoftplusSum(Bundle):
         return np.append(np.logaddexp(0, values[0]).sum(), special.expit(values[0]))
 
 
+class LogAddExpSum(Bundle):
+    """Σ log(exp(a) + exp(b)): the costly part of a mixture's likelihood."""
+
+    def evaluate(self, *values: Array) -> Any:
+        a, b = (value.ravel() for value in values)
+        return np.concatenate([[np.logaddexp(a, b).sum()], special.expit(a - b), special.expit(b - a)])
+
+
 class Log1pSquareSum(Bundle):
     """Σ log(1 + c x²), for a scalar c: the costly part of a Student-t likelihood."""
 
@@ -74,3 +82,4 @@ class External(Bundle):
 
 softplus_sum = SoftplusSum().scalar
 log1p_square_sum = Log1pSquareSum().scalar
+log_add_exp_sum = LogAddExpSum().scalar

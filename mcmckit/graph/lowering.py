@@ -142,7 +142,7 @@ class Lowering:
             case structure.Dot():
                 return self.emit(1, Code.DOT, length, *operands)
             case structure.Recur():
-                return self.emit(size, Code.RECUR, size, *operands)
+                return self.emit(size, Code.RECUR_BACK if operation.backwards else Code.RECUR, size, *operands)
             case matrices.Linear():
                 matrix = self.pool.constant(operation.stored)
                 if operation.transposed:
@@ -155,6 +155,8 @@ class Lowering:
                 return self.emit(size, Code.MATRIX_MATRIX, columns, *operands, c=inner, m=rows)
             case fused.SoftplusSum():
                 return self.emit(size, Code.SOFTPLUS_SUM, length, first)
+            case fused.LogAddExpSum():
+                return self.emit(size, Code.LOGADDEXP_SUM, length, *operands)
             case fused.Log1pSquareSum():
                 return self.emit(size, Code.LOG1P_SQUARE_SUM, length, *operands)
             case matrices.Cholesky() | matrices.InverseLower():

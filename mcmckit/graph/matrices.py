@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmckit.graph import structure
+from mcmckit.graph import simplify, structure
 from mcmckit.graph.expression import Expr, Operand, Operation, as_expr
 from mcmckit.numerics.arrays import Array
 
@@ -32,6 +32,8 @@ class Linear(Operation):
         return self.matrix @ values[0]
 
     def build(self, *arguments: Expr) -> Expr:
+        if not self.transposed and (parts := simplify.scaled(arguments[0])):
+            return parts[0] * self(parts[1])
         return Expr(self.matrix.shape[:1], self, arguments)
 
     def pull_back(self, node: Expr, position: int, adjoint: Expr) -> Expr:

@@ -19,7 +19,7 @@ def _is(node: Expr, number: float) -> bool:
     return node.is_constant and not node.shape and float(node.value) == number
 
 
-def _scaled(node: Expr) -> tuple[Expr, Expr] | None:
+def scaled(node: Expr) -> tuple[Expr, Expr] | None:
     """The scalar and the array, where an array node is their product."""
     if node.shape and node.operation is ops.negative:
         return constant(-1.0), node.arguments[0]
@@ -44,6 +44,8 @@ def is_positive(node: Expr, depth: int = DEEPEST) -> bool:
 def _add(a: Expr, b: Expr) -> Expr | None:
     if _is(a, 0) or _is(b, 0):
         return b if _is(a, 0) else a
+    if not a.shape and b.shape and b.operation is ops.add and not b.arguments[0].shape:
+        return (a + b.arguments[0]) + b.arguments[1]
     if b.operation is ops.negative:
         return a - b.arguments[0]
     return b + a if a.shape and not b.shape else None
@@ -67,8 +69,12 @@ def _multiply(a: Expr, b: Expr) -> Expr | None:
         return a if _is(a, 0) else b
     if a is b:
         return ops.square(a)
-    if not a.shape and (parts := _scaled(b)):
+    if not a.shape and (parts := scaled(b)):
         return (a * parts[0]) * parts[1]
+    if a.shape and (parts := scaled(a)):
+        return parts[0] * (parts[1] * b)
+    if a.shape and (parts := scaled(b)):
+        return parts[0] * (a * parts[1])
     if a.is_constant and not b.shape and b.operation is ops.multiply and b.arguments[0].is_constant:
         return (a * b.arguments[0]) * b.arguments[1]
     return None
@@ -77,18 +83,19 @@ def _multiply(a: Expr, b: Expr) -> Expr | None:
 def _divide(a: Expr, b: Expr) -> Expr | None:
     if _is(a, 0):
         return a
-    return (1.0 / b) * a if b.is_constant or (a.shape and not b.shape) else None
+    # A division costs several multiplications, so each distinct divisor is inverted only once.
+    return (1.0 / b) * a if b.is_constant or (a.shape and (not b.shape or _gathered(b))) else None
 
 
 def _negative(x: Expr) -> Expr | None:
     if x.operation is ops.negative:
         return x.arguments[0]
-    parts = _scaled(x)
+    parts = scaled(x)
     return None if parts is None else (-parts[0]) * parts[1]
 
 
 def _square(x: Expr) -> Expr | None:
-    parts = _scaled(x)
+    parts = scaled(x)
     return None if parts is None else ops.square(parts[0]) * ops.square(parts[1])
 
 
@@ -187,24 +194,21 @@ def total(node: Expr, depth: int = DEEPEST) -> Expr:
             return total(arguments[0], depth - 1)
         if operation is ops.add or operation is ops.subtract:
             return operation(*(total(structure.broadcast(a, node.shape), depth - 1) for a in arguments))
-        if parts := _scaled(node):
+        if parts := scaled(node):
             return parts[0] * total(parts[1], depth - 1)
     if source := _gathered(node):
         assert isinstance(operation, structure.Take)
         return structure.Dot()(constant(operation.counts(source[1].size)), source[1].ravel())
     if operation is ops.multiply:
-        return _inner_product(*arguments)
+        return structure.Dot()(*arguments)
     if operation is ops.square:
         return structure.Dot()(arguments[0], arguments[0])
     if operation is ops.softplus:
         return fused.softplus_sum(arguments[0])
+    if operation is ops.logaddexp:
+        return fused.log_add_exp_sum(*(structure.broadcast(a, node.shape) for a in arguments))
     if operation is ops.log1p:
-        factor, rest = _scaled(arguments[0]) or (constant(1.0), arguments[0])
+        factor, rest = scaled(arguments[0]) or (constant(1.0), arguments[0])
         if rest.operation is ops.square:
             return fused.log1p_square_sum(rest.arguments[0], factor)
     return structure.Sum()(node)
-
-
-def _inner_product(a: Expr, b: Expr) -> Expr:
-    (first, a), (second, b) = (_scaled(node) or (constant(1.0), node) for node in (a, b))
-    return first * second * structure.Dot()(a, b)

@@ -111,6 +111,8 @@ class Scatter(Operation):
         size = math.prod(self.shape)
         if size == 1:
             return reshape(x.sum(), self.shape)
+        if x.size > size and (parts := simplify.scaled(x)):
+            return parts[0] * self(parts[1])
         if self.index.size == size and np.bincount(self.index).max() == 1:
             return take(x, np.argsort(self.index).reshape(self.shape))
         return Expr(self.shape, self, (x,))
@@ -196,24 +198,28 @@ class Dot(Operation):
         return adjoint * node.arguments[1 - position]
 
 
+@dataclass(eq=False)
 class Recur(Operation):
-    """x[0] = drive[0], and x[t] = factor[t] x[t - 1] + drive[t], for two vectors of one length."""
+    """x[t] = factor[t] x[t - 1] + drive[t], from x[0] = drive[0], for two vectors of one length.
+
+    Its adjoint runs `backwards` along the same links: x[t] = factor[t + 1] x[t + 1] + drive[t].
+    """
+
+    backwards: bool = False
 
     def evaluate(self, *values: Array) -> Any:
         factor, result = values[0], values[1].copy()
-        for t in range(1, len(result)):
-            result[t] += factor[t] * result[t - 1]
+        for t in range(len(result) - 1, 0, -1) if self.backwards else range(1, len(result)):
+            result[t - self.backwards] += factor[t] * result[t - 1 + self.backwards]
         return result
 
     def build(self, *arguments: Expr) -> Expr:
         return Expr(arguments[1].shape, self, arguments)
 
     def pull_back(self, node: Expr, position: int, adjoint: Expr) -> Expr:
-        # The adjoint follows the same recurrence, backwards in time.
-        backwards = np.arange(node.size)[::-1]
-        factor = take(node.arguments[0], np.roll(backwards, 1))
-        influence = take(self(factor, take(adjoint, backwards)), backwards)
-        return influence if position else influence * join([constant(0.0), node[:-1]])
+        influence = Recur(not self.backwards)(node.arguments[0], adjoint)
+        later, earlier = (node, influence) if self.backwards else (influence, node)
+        return influence if position else join([constant(0.0), later[1:] * earlier[:-1]])
 
 
 def reshape(x: Expr, shape: Shape) -> Expr:
@@ -279,3 +285,6 @@ def subscript(x: Expr, key: Any) -> Expr:
             index = Pick()(np.arange(x.shape[axis]) * math.prod(x.shape[axis + 1 :]), index)
         flat = take(index, landing) if x.ndim == 1 else flat + take(index, landing)
     return Pick()(x, flat)
+
+
+from mcmckit.graph import simplify  # noqa: E402  (its rules name the operations above)

@@ -9,7 +9,7 @@ The result never overlaps an operand.
 import numpy as np
 
 from mcmckit.graph.codes import Code
-from mcmckit.numerics import elementary, special
+from mcmckit.numerics import elementary, special, sums
 from mcmckit.numerics.arrays import IntMatrix, IntVector, Matrix, Vector
 from mcmckit.numerics.jit import inline, kernel
 from mcmckit.numerics.linalg import copy
@@ -45,7 +45,7 @@ def run(tape: Tape) -> None:
             out[0] = _scalar_arithmetic(code, a[0], b[0])
         elif code <= Code.DOT:
             _arithmetic(code, n, out, a, b)
-        elif code <= Code.RECUR:
+        elif code <= Code.RECUR_BACK:
             _movement(code, n, out, a, b, pointer(tape.indices, rows[step, 5]), m)
         elif code == Code.MATRIX_VECTOR:
             _matrix_vector(n, m, out, a, b)
@@ -53,8 +53,14 @@ def run(tape: Tape) -> None:
             inner = rows[step, 5]
             for i in range(m):
                 _vector_matrix(inner, n, pointer(arena, rows[step, 2] + i * n), a, i * inner, b)
-        elif code <= Code.LOG1P_SQUARE_SUM:
+        elif code <= Code.LOGADDEXP:
             _exp_and_log(code, n, out, a, b)
+        elif code == Code.SOFTPLUS_SUM:
+            sums.softplus_sum(n, out, a)
+        elif code == Code.LOGADDEXP_SUM:
+            sums.log_add_exp_sum(n, out, a, b)
+        elif code == Code.LOG1P_SQUARE_SUM:
+            sums.log1p_square_sum(n, out, a, b[0])
         elif code <= Code.XDIVY:
             _choices(code, n, out, a, b, pointer(arena, rows[step, 5]))
         elif code <= Code.LOG_NORMAL_CDF:
@@ -158,16 +164,28 @@ def _movement(code: int, n: int, out: Vector, a: Vector, b: Vector, index: IntVe
         for i in range(n):
             if 0.0 <= b[i] < m:
                 out[int(b[i])] += a[i]
-    else:
+    elif code == Code.RECUR:
         state = out[0] = b[0]
         for i in range(1, n):
-            state = out[i] = b[i] + (a[i] * state)
+            state = out[i] = b[i] + a[i] * state
+    else:
+        state = out[n - 1] = b[n - 1]
+        for i in range(n - 2, -1, -1):
+            state = out[i] = b[i] + a[i + 1] * state
 
 
 @kernel
 def _matrix_vector(rows: int, length: int, out: Vector, matrix: Vector, x: Vector) -> None:
-    """Four rows at a time share each load of the vector."""
-    for row in range(0, rows - 3, 4):
+    """Four rows at a time share each load of the vector.
+
+    It starts at the last row, where `_vector_matrix` ends, so a large matrix is partly still in the cache.
+    """
+    for row in range(rows - rows % 4, rows):
+        total = 0.0
+        for i in range(length):
+            total += matrix[row * length + i] * x[i]
+        out[row] = total
+    for row in range(rows - rows % 4 - 4, -1, -4):
         start = row * length
         t0 = t1 = t2 = t3 = 0.0
         for i in range(length):
@@ -176,11 +194,6 @@ def _matrix_vector(rows: int, length: int, out: Vector, matrix: Vector, x: Vecto
             t2 += matrix[start + 2 * length + i] * x[i]
             t3 += matrix[start + 3 * length + i] * x[i]
         out[row], out[row + 1], out[row + 2], out[row + 3] = t0, t1, t2, t3
-    for row in range(rows - rows % 4, rows):
-        total = 0.0
-        for i in range(length):
-            total += matrix[row * length + i] * x[i]
-        out[row] = total
 
 
 @kernel
@@ -203,7 +216,6 @@ def _vector_matrix(rows: int, length: int, out: Vector, x: Vector, first: int, m
 @kernel
 def _exp_and_log(code: int, n: int, out: Vector, a: Vector, b: Vector) -> None:
     use_widest_vectors()
-    total = 0.0
     if code == Code.SQRT:
         for i in range(n):
             out[i] = np.sqrt(a[i])
@@ -222,29 +234,9 @@ def _exp_and_log(code: int, n: int, out: Vector, a: Vector, b: Vector) -> None:
     elif code == Code.SOFTPLUS:
         for i in range(n):
             out[i] = elementary.softplus(a[i])
-    elif code == Code.LOGADDEXP:
+    else:
         for i in range(n):
             out[i] = elementary.log_add_exp(a[i], b[i])
-    elif code == Code.SOFTPLUS_SUM:
-        # Each factor is at most 2, so a thousand of them can share one logarithm.
-        for start in range(0, n, 1000):
-            product = 1.0
-            for i in range(start, min(start + 1000, n)):
-                small = elementary.exp(-abs(a[i]))
-                product *= 1.0 + small
-                total += a[i] if a[i] > 0.0 else 0.0
-                out[1 + i] = (small if a[i] < 0.0 else 1.0) / (1.0 + small)
-            total += np.log(product)
-        out[0] = total
-    else:
-        factor, weighted = b[0], 0.0
-        for i in range(n):
-            scaled = factor * a[i] * a[i]
-            slope = a[i] / (1.0 + scaled)
-            total += elementary.log1p(scaled)
-            weighted += slope * a[i]
-            out[1 + i] = 2.0 * factor * slope
-        out[0], out[1 + n] = total, weighted
 
 
 @kernel

@@ -68,9 +68,9 @@ def _repeat(repeater: _Repeater, rng: np.random.Generator, thin: int, states: Ma
 def window_ends(warmup: int) -> list[int]:
     """The iterations at which steps adapt. Windows grow, and the last 15% of warm-up tunes only step sizes."""
     ends, end = [], 0.85 * warmup
-    while end >= 10:
+    while end >= 8:
         ends.append(int(end))
-        end /= 1.7
+        end /= 2.4
     return ends[::-1]
 
 

@@ -24,7 +24,7 @@ Examples
 import functools
 import typing
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, dataclass_transform
+from typing import Any, ClassVar, dataclass_transform
 
 import numba
 import numpy as np
@@ -39,11 +39,45 @@ __all__ = ["Record", "kernel", "virtual"]
 SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
 
 
-class Slot(NamedTuple):
+class Slot:
     """Where a field or a method's address lies in a record, in 8-byte words, and its Numba type."""
 
-    offset: int
-    type: Any
+    def __init__(self, offset: int, kind: Any) -> None:
+        self.offset, self.type = offset, kind
+        self.store = self._store_scalar
+        if isinstance(kind, RecordType):
+            self.store = self._store_record
+        elif isinstance(kind, types.Array):
+            self.store = self._store_list if isinstance(kind.dtype, RecordType) else self._store_array
+
+    def __repr__(self) -> str:
+        return f"{self.offset}: {self.type}"
+
+    def _store_scalar(self, record: Any, name: str, value: Any) -> None:
+        (record._floats if self.type is types.float64 else record._words)[self.offset] = value
+
+    def _store_record(self, record: Any, name: str, value: Any) -> None:
+        record._words[self.offset] = _address(value, self.type)
+        vars(record)[name] = value
+
+    def _store_array(self, record: Any, name: str, value: Any) -> None:
+        array = np.ascontiguousarray(value, self.type.dtype.name)
+        if array.ndim != self.type.ndim:
+            raise TypeError(f"{type(record).__name__}.{name} needs {self.type.ndim} axes, not {array.ndim}.")
+        for place, word in enumerate((array.ctypes.data, *array.shape), self.offset):
+            record._words[place] = word
+        vars(record)[name] = array
+
+    def _store_list(self, record: Any, name: str, value: Any) -> None:
+        addresses = np.array([_address(item, self.type.dtype) for item in value], np.int64)
+        record._words[self.offset : self.offset + 2] = addresses.ctypes.data, len(addresses)
+        vars(record).update({name: list(value), f"_{name}_addresses": addresses})
+
+
+def _address(record: Any, kind: RecordType) -> int:
+    if not isinstance(record, kind.cls):
+        raise TypeError(f"Expected a {kind.cls.__name__}, not a {type(record).__name__}.")
+    return record._address
 
 
 def virtual(method: Function) -> Function:
@@ -126,36 +160,18 @@ class Record:
     if not typing.TYPE_CHECKING:
 
         def __setattr__(self, name: str, value: Any) -> None:
-            offset, kind = self._fields.get(name, (0, None))
-            if isinstance(kind, types.Number | types.Boolean):
-                (self._floats if kind is types.float64 else self._words)[offset] = value
-                return
-            if isinstance(kind, RecordType):
-                self._words[offset] = self._address_of(value, kind)
-            elif kind is not None:
-                if isinstance(kind.dtype, RecordType):
-                    array = np.array([self._address_of(item, kind.dtype) for item in value], np.int64)
-                    vars(self)[f"_{name}_addresses"] = array
-                else:
-                    array = value = np.ascontiguousarray(value, kind.dtype.name)
-                if array.ndim != kind.ndim:
-                    raise TypeError(f"{type(self).__name__}.{name} needs {kind.ndim} axes, not {array.ndim}.")
-                self._words[offset : offset + 1 + kind.ndim] = (array.ctypes.data, *array.shape)
-            vars(self)[name] = value
+            if name in self._fields:
+                self._fields[name].store(self, name, value)
+            else:
+                vars(self)[name] = value
 
         def __getattr__(self, name: str) -> Any:
             if name not in self._fields:
                 raise AttributeError(f"{type(self).__name__} has no field {name!r}.")
-            offset, kind = self._fields[name]
+            offset, kind = self._fields[name].offset, self._fields[name].type
             if kind is types.float64:
                 return self._floats[offset]
             return (bool if kind is types.boolean else int)(self._words[offset])
-
-    @staticmethod
-    def _address_of(record: Any, kind: RecordType) -> int:
-        if not isinstance(record, kind.cls):
-            raise TypeError(f"Expected a {kind.cls.__name__}, not a {type(record).__name__}.")
-        return record._address
 
     def __reduce__(self) -> Any:
         raise TypeError("A record holds addresses, so it can't be copied or pickled: build another.")

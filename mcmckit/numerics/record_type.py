@@ -65,6 +65,10 @@ class _Attributes(AttributeTemplate):
         return types.BoundFunction(Method, kind)
 
 
+def _slot(kind: RecordType, name: str) -> tuple[int, Any]:
+    return kind.cls._fields[name].offset, kind.cls._fields[name].type
+
+
 def _word(builder: Any, record: Any, offset: int, kind: Any) -> Any:
     word = builder.gep(builder.bitcast(record, WORD.as_pointer()), [WORD(offset)], inbounds=True)
     return builder.bitcast(word, kind.as_pointer())
@@ -79,7 +83,7 @@ def _load_fixed(builder: Any, record: Any, offset: int, kind: Any) -> Any:
 
 @lower_getattr_generic(RecordType)
 def _get_field(context: Any, builder: Any, kind: RecordType, record: Any, name: str) -> Any:
-    offset, field = kind.cls._fields[name]
+    offset, field = _slot(kind, name)
     if isinstance(field, RecordType):
         return _load_fixed(builder, record, offset, context.get_value_type(field))
     if not isinstance(field, types.Array):
@@ -98,7 +102,7 @@ def _get_field(context: Any, builder: Any, kind: RecordType, record: Any, name: 
 
 @lower_setattr_generic(RecordType)
 def _set_field(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
-    offset, field = signature.args[0].cls._fields[name]
+    offset, field = _slot(signature.args[0], name)
     if not isinstance(field, types.Number | types.Boolean):
         raise TypeError(f"A kernel can assign only to a scalar field; write into {name}[...] instead.")
     value = context.cast(builder, arguments[1], signature.args[1], field)

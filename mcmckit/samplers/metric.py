@@ -23,23 +23,27 @@ class Metric(Record):
     scale: Vector
     directions: Matrix
     stretch: Vector
+    along: Vector
+    """Room for a vector's component along each direction."""
 
 
 @kernel
 def stretch(metric: Metric, vector: Vector) -> None:
-    """Multiply a vector by I + Uᵀ diag(stretch) U, in place. The directions don't interact."""
+    """Multiply a vector by I + Uᵀ diag(stretch) U, in place."""
     directions = metric.directions
     for k in range(len(directions)):
         along = 0.0
         for i in range(vector.size):
             along += directions[k, i] * vector[i]
-        along *= metric.stretch[k]
+        metric.along[k] = along * metric.stretch[k]
+    for k in range(len(directions)):
+        along = metric.along[k]
         for i in range(vector.size):
             vector[i] += along * directions[k, i]
 
 
 def diagonal_metric(scale: Vector) -> Metric:
-    return Metric(scale=scale, directions=np.empty((0, scale.size)), stretch=np.empty(0))
+    return Metric(scale=scale, directions=np.empty((0, scale.size)), stretch=np.empty(0), along=np.empty(0))
 
 
 def fit_metric(draws: Matrix, gradients: Matrix, previous: Metric, form: str) -> Metric:
@@ -67,14 +71,16 @@ def fit_metric(draws: Matrix, gradients: Matrix, previous: Metric, form: str) ->
         if rank == 0:
             return diagonal_metric(scale)
         basis = np.linalg.qr(np.hstack([_widest(draws[:half], rank), _widest(gradients[:half], rank)]))[0]
-        variances, within = _balance(draws[half:] @ basis, gradients[half:] @ basis)
+        variances, within = _balance(*((rows - rows.mean(axis=0)) @ basis for rows in (draws[half:], gradients[half:])))
         # The scale should suit all the other directions, which a few wide or narrow ones have drawn it away from.
         outside = [np.linalg.norm(rows - rows @ basis @ basis.T) for rows in (draws[half:], gradients[half:])]
         bulk = outside[0] / outside[1] if 2 * rank < size and min(outside) > 0 else 1.0
         scale, variances = scale * np.sqrt(bulk), variances / bulk
         directions, least = basis @ within, 2.0
     kept = np.abs(np.log(variances)) >= np.log(least)
-    return Metric(scale=scale, directions=directions.T[kept], stretch=np.sqrt(variances[kept]) - 1)
+    return Metric(
+        scale=scale, directions=directions.T[kept], stretch=np.sqrt(variances[kept]) - 1, along=variances[kept]
+    )
 
 
 def _widest(rows: Matrix, count: int) -> Matrix:
@@ -83,16 +89,14 @@ def _widest(rows: Matrix, count: int) -> Matrix:
 
 
 def _balance(draws: Matrix, gradients: Matrix) -> tuple[Array, Array]:
-    """The eigenvalues and eigenvectors of the S that solves S cov(gradients) S = cov(draws)."""
-
-    def root(rows: Matrix) -> Matrix:
-        # The ridge leaves a direction at 1 when neither the draws nor the gradients have explored it.
-        ridge = 1e-8 * min(np.linalg.norm(draws), np.linalg.norm(gradients)) + 1e-150
-        padded = np.vstack([rows - rows.mean(axis=0), ridge * np.eye(rows.shape[1])])
-        return np.asarray(np.linalg.qr(padded, mode="r"))
-
+    """The eigenvalues and eigenvectors of the S that solves S cov(gradients) S = cov(draws), for centred rows."""
+    count, size = draws.shape
+    both = np.zeros((2, count + size, size))
+    both[0, :count], both[1, :count] = draws, gradients
+    # The ridge leaves a direction at 1 when neither the draws nor the gradients have explored it.
+    both[:, count:] = (1e-8 * np.abs(both).max(axis=(1, 2)).min() + 1e-150) * np.eye(size)
     # With cov(draws) = XᵀX, cov(gradients) = GᵀG and X Gᵀ = U D Vᵀ, the solution is S = Xᵀ U D⁻¹ Uᵀ X.
-    x = root(draws)
-    u, d, _ = np.linalg.svd(x @ root(gradients).T)
+    x, g = np.linalg.qr(both, mode="r")
+    u, d, _ = np.linalg.svd(x @ g.T)
     directions, sds, _ = np.linalg.svd(x.T @ u / np.sqrt(np.maximum(d, 1e-300)))
     return np.clip(sds**2, 1e-12, 1e12), directions

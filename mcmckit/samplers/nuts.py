@@ -22,7 +22,7 @@ from mcmckit.samplers.u_turn import Stretches, empty_stack, merge_turns, push, r
 
 DIVERGENCE = 1000.0
 """A rise in energy that shows the integrator has left the true trajectory for good."""
-FIRST_DEPTH = 5
+FIRST_DEPTH = 6
 """The depth limit in the first warm-up window. It grows by one a window, as the metric improves."""
 
 

@@ -52,6 +52,7 @@ CASES = {
     ),
     "fused Student": lambda v, m: np.log1p((m / v[0]) ** 2 / v[1]).sum(),
     "fused logistic": (lambda v, m: mk.softplus(9 * (m - 1)).sum(), lambda v, m: np.logaddexp(0, 9 * (m - 1)).sum()),
+    "fused mixture": lambda v, m: np.logaddexp(5 * m, 4 * v).sum() + np.logaddexp(v[0], m).sum(),
     "stack": (
         lambda v, m: mk.stack([v, m[0], np.ones(6)], axis=1),
         lambda v, m: np.stack([v, m[0], np.ones(6)], axis=1),
