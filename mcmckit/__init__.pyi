@@ -79,6 +79,7 @@ from mcmckit.graph.matrices import inverse as inverse
 from mcmckit.interface.model import Model as Model
 from mcmckit.interface.model import ModelWarning as ModelWarning
 from mcmckit.interface.sampler import Sampler as Sampler
+from mcmckit.interface.step import Chain as Chain
 from mcmckit.io.tables import read_table as read_table
 from mcmckit.models.conjugate import BetaBinomial as BetaBinomial
 from mcmckit.models.conjugate import ConjugateRegression as ConjugateRegression
@@ -94,6 +95,7 @@ from mcmckit.models.regression.groups import GroupComparison as GroupComparison
 from mcmckit.models.regression.prediction import predict as predict
 from mcmckit.models.regression.regression import Regression as Regression
 from mcmckit.posterior.posterior import Posterior as Posterior
+from mcmckit.report.calibration import plot_calibration as plot_calibration
 from mcmckit.report.fit_report import write_report as write_report
 from mcmckit.report.plots_of_chains import plot_pairs as plot_pairs
 from mcmckit.report.plots_of_chains import plot_rank as plot_rank
@@ -108,6 +110,7 @@ from mcmckit.samplers.metropolis import Metropolis as Metropolis
 from mcmckit.samplers.nuts import NUTS as NUTS
 from mcmckit.sampling.sample import Interrupted as Interrupted
 from mcmckit.sampling.sample import sample as sample
+from mcmckit.workflow.calibration import calibrate as calibrate
 from mcmckit.workflow.checks import p_values as p_values
 from mcmckit.workflow.checks import prior_predictive as prior_predictive
 from mcmckit.workflow.comparison import compare as compare

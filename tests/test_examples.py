@@ -1,0 +1,54 @@
+"""The lessons check themselves, and the manual's code must run."""
+
+import re
+import runpy
+import sys
+
+import pytest
+from matplotlib import pyplot
+
+from tests.harness import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+pytestmark = pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize("lesson", sorted((ROOT / "examples/lessons").glob("*.py")), ids=lambda path: path.stem)
+def test_lessons(lesson):
+    runpy.run_path(str(lesson), run_name="__main__")
+    assert all(ax.has_data() for ax in pyplot.gcf().axes) and pyplot.gcf().axes
+
+
+def blocks_of(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)], ids=lambda path: path.name)
+def test_the_manuals_code_runs(page):
+    names = {"__name__": "manual"}
+    for block in blocks_of(page):
+        exec(compile(block, page.name, "exec"), names)
+    assert "mk" in names
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_the_manuals_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!http)([^)#\s]+)[^)]*\)", page.read_text(encoding="utf-8")):
+        assert (page.parent / link).exists(), link
+
+
+def test_the_tutorial(data, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["tutorial", str(data / "coventry_tutorial"), str(tmp_path)])
+    runpy.run_path(str(ROOT / "examples/tutorial.py"), run_name="__main__")
+    assert "reject" in capsys.readouterr().out and (tmp_path / "tutorial.png").exists()
+
+
+def test_the_api_page_is_current():
+    page = runpy.run_path(str(ROOT / "docs/make.py"))["api_page"]()
+    assert page == (ROOT / "docs/api.md").read_text(encoding="utf-8"), "run python docs/make.py"
