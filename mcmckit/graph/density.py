@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mcmckit.graph import structure
+from mcmckit.graph.blocking import blocks_for
 from mcmckit.graph.expression import Expr, constant, inputs_of, substitute
 from mcmckit.graph.gradient import gradient
 from mcmckit.graph.program import Function, Listing, Memory, Program
@@ -71,7 +72,11 @@ class Block:
 
     def total(self, terms: Iterable[Term]) -> Expr:
         """The sum of some terms' log densities, with the Jacobian of each of the block's own."""
-        parts = [term.distribution.total(term.value, in_support=term in self.maps) for term in terms]
+        parts = []
+        for term in terms:
+            whole = term.distribution.total(term.value, in_support=term in self.maps)
+            blocks = [] if term in self.maps else blocks_for(whole, term.count)
+            parts += [part.distribution.total(part.value) for part in map(term.at, blocks)] or [whole]
         parts += [self.maps[term][1] for term in terms if isinstance(term, Unknown) and term in self.maps]
         return sum(parts, constant(0.0))
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcmckit.graph import structure
+from mcmckit.graph.blocking import schedule
 from mcmckit.graph.expression import Expr, in_order
 from mcmckit.graph.lowering import Lowering, Pool, Slot
 from mcmckit.graph.tape import Routine, Tape, run_rows
@@ -53,7 +54,7 @@ class Program:
         """Lower expressions to a tape of their own."""
         lowering = Lowering(self._pool, self._input_slots)
         constants = len(self._pool.constants)
-        for node in in_order(outputs):
+        for node in schedule(outputs):
             lowering.lower(node)
         if len(self._pool.constants) > constants:
             for slot, value in list(self._pool.constants.values())[constants:]:

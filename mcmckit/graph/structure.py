@@ -111,6 +111,10 @@ class Scatter(Operation):
         size = math.prod(self.shape)
         if size == 1:
             return reshape(x.sum(), self.shape)
+        low, span = int(self.index.min()), int(np.ptp(self.index)) + 1
+        if 2 * span < min(size, x.size):
+            # Summing into just the stretch that is touched lets the parts of a long sum merge cheaply.
+            return Scatter(low + np.arange(span), self.shape)(Scatter(self.index - low, (span,))(x))
         if x.size > size and (parts := simplify.scaled(x)):
             return parts[0] * self(parts[1])
         if self.index.size == size and np.bincount(self.index).max() == 1:

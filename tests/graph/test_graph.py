@@ -147,3 +147,22 @@ def test_a_parameter_that_no_observation_depends_on_is_named():
 def test_mistakes_name_their_cause(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake(normal_model())
+
+
+def test_a_long_likelihood_in_blocks_has_the_same_density_and_gradient():
+    rng, rows = np.random.default_rng(0), 5000
+    group, x, y = np.arange(rows) // 25, rng.normal(size=(rows, 2)), rng.poisson(2, rows)
+    g = mk.Graph()
+    effects, b = g.param("effects", mk.Flat(), 200), g.param("b", mk.Flat(), 2)
+    g.observe("y", mk.Poisson(rate=mk.exp(effects[group] + x @ b + mk.recurrence(0.5, b[0] * x[:, 1]))), y)
+    target, at, slope = g.density().target(), rng.normal(0, 0.1, 202), np.zeros(202)
+    value = target.log_density(at, slope)
+
+    filtered = mk.recurrence(0.5, x[:, 1]).value
+    rate = np.exp(at[group] + x @ at[200:] + at[200] * filtered)
+    assert (target.tape.instructions[:, 1] == 1000).any() and value == pytest.approx(
+        stats.poisson.logpmf(y, rate).sum()
+    )
+    np.testing.assert_allclose(
+        slope, np.r_[np.bincount(group, y - rate), (y - rate) @ (x + np.c_[filtered, 0 * filtered])]
+    )
