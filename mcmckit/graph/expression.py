@@ -164,6 +164,14 @@ class Expr:
             raise TypeError(f"np.{ufunc.__name__} does not work on expressions in this form.")
         return functions.UFUNCS[ufunc](*inputs)
 
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Expr:
+        if function not in functions.ARRAY_FUNCTIONS:
+            raise TypeError(f"np.{function.__name__} does not work on expressions.")
+        return functions.ARRAY_FUNCTIONS[function](*arguments, **options)
+
+    # Above a DataFrame's, so that `column * expression` comes here.
+    __pandas_priority__ = 5000
+
     def __repr__(self) -> str:
         return f"constant({self.value})" if self.is_constant else f"<{self.name or 'expression'} {self.shape}>"
 

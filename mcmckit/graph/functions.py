@@ -141,3 +141,13 @@ UFUNCS: dict[Any, Callable[..., Expr]] = {
     np.not_equal: lambda a, b: 1 - ops.equal(a, b),
     special.logit: logit,
 }
+ARRAY_FUNCTIONS: dict[Any, Callable[..., Expr]] = {
+    np.sum: sum,
+    np.mean: mean,
+    np.dot: matrices.matmul,
+    np.where: ops.where,
+    np.stack: stack,
+    np.concatenate: concatenate,
+    np.cumsum: lambda x: cumsum(x.ravel()),
+    np.transpose: lambda x: x.T,
+}

@@ -17,13 +17,15 @@ from mcmckit.numerics.jit import kernel
 from mcmckit.numerics.linalg import copy
 from mcmckit.samplers.hamiltonian import Point, copy_point, draw_momentum, energy, evaluate, leapfrog, point_at
 from mcmckit.samplers.metric import Metric, diagonal_metric, fit_metric
-from mcmckit.samplers.step_size import StepSize, learn, restart
+from mcmckit.samplers.step_size import StepSize, heed_divergence, learn, restart
 from mcmckit.samplers.u_turn import Stretches, empty_stack, merge_turns, push, reverse
 
 DIVERGENCE = 1000.0
 """A rise in energy that shows the integrator has left the true trajectory for good."""
 FIRST_DEPTH = 6
 """The depth limit in the first warm-up window. It grows by one a window, as the metric improves."""
+TRUSTED_WINDOWS = 4
+"""Before so many windows, a divergence may be the fault of a rough metric."""
 
 
 class NUTS(DensitySampler):
@@ -31,8 +33,9 @@ class NUTS(DensitySampler):
 
     Parameters
     ----------
-    target_accept : float
+    target_accept : float, optional
         The mean acceptance probability that warm-up tunes the step size to. Raise it against divergences.
+        By default it is 0.8, and rises towards 0.95 with each divergence late in warm-up.
     max_depth : int
         A trajectory has at most 2**max_depth - 1 steps.
     metric : {"auto", "diagonal", "dense"}
@@ -46,8 +49,8 @@ class NUTS(DensitySampler):
 
     view: ClassVar[str] = "gradient"
 
-    def __init__(self, target_accept: float = 0.8, max_depth: int = 10, metric: str = "auto") -> None:
-        if not 0 < target_accept < 1:
+    def __init__(self, target_accept: float | None = None, max_depth: int = 10, metric: str = "auto") -> None:
+        if target_accept is not None and not 0 < target_accept < 1:
             raise ValueError(f"target_accept must be between 0 and 1, not {target_accept!r}.")
         if max_depth not in range(1, 21):
             raise ValueError(f"max_depth must be a whole number from 1 to 20, not {max_depth!r}.")
@@ -67,7 +70,7 @@ class NUTS(DensitySampler):
             target=target,
             position=position,
             metric=diagonal_metric(scale),
-            step_size=StepSize(target_accept=self.target_accept),
+            step_size=StepSize(target_accept=self.target_accept or 0.8, highest_target=self.target_accept or 0.95),
             depth_limit=min(FIRST_DEPTH, self.max_depth),
             current=current,
             forward=forward,
@@ -188,6 +191,7 @@ class NutsMove(Trajectory):
     window_draws: Matrix
     window_gradients: Matrix
     window_count: int = 0
+    windows: int = 0
     tuning: bool = True
     new_metric: bool = True
 
@@ -200,6 +204,8 @@ class NutsMove(Trajectory):
         self.stale = self.new_metric = False
         transition(self, rng)
         if self.tuning:
+            if self.diverging and self.windows >= TRUSTED_WINDOWS:
+                heed_divergence(self.step_size)
             learn(self.step_size, self.acceptance)
             row = self.window_count % len(self.window_draws)
             copy(self.position, self.window_draws[row])
@@ -225,7 +231,7 @@ class NutsMove(Trajectory):
         )
         self.step_size.value = 1.0
         self.depth_limit = min(self.depth_limit + 1, self._settings.max_depth)
-        self.window_count, self.new_metric = 0, True
+        self.window_count, self.windows, self.new_metric = 0, self.windows + 1, True
 
     def end_warmup(self) -> None:
         self.step_size.value = np.exp(self.step_size.log_average)

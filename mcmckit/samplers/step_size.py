@@ -9,12 +9,15 @@ from mcmckit.numerics.record import Record
 SHRINKAGE = 0.1
 DELAY = 10.0
 FORGETTING = 0.75
+SETTLED = 20
+"""After so many iterations, the average is near the step that will be used."""
 
 
 class StepSize(Record):
     """`value` is the step to use now. It swings about while tuning; `log_average` is what it settles to."""
 
     target_accept: float
+    highest_target: float
     value: float = 1.0
     log_centre: float = 0.0
     log_average: float = 0.0
@@ -37,3 +40,10 @@ def learn(step_size: StepSize, acceptance: float) -> None:
     log_value = step_size.log_centre - np.sqrt(count) / SHRINKAGE * step_size.shortfall
     step_size.log_average += (log_value - step_size.log_average) * count**-FORGETTING
     step_size.value = np.exp(log_value)
+
+
+@kernel
+def heed_divergence(step_size: StepSize) -> None:
+    """Aim for smaller steps, if a step of about the usual size has just diverged."""
+    if step_size.count > SETTLED and np.log(step_size.value) < step_size.log_average + 0.3:
+        step_size.target_accept += (step_size.highest_target - step_size.target_accept) / 3

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special
 
@@ -53,6 +54,7 @@ CASES = {
     "fused Student": lambda v, m: np.log1p((m / v[0]) ** 2 / v[1]).sum(),
     "fused logistic": (lambda v, m: mk.softplus(9 * (m - 1)).sum(), lambda v, m: np.logaddexp(0, 9 * (m - 1)).sum()),
     "fused mixture": lambda v, m: np.logaddexp(5 * m, 4 * v).sum() + np.logaddexp(v[0], m).sum(),
+    "NumPy's functions": lambda v, m: np.where(v > 1, np.cumsum(v), np.sum(m, axis=0)) + np.mean(np.dot(m, v)),
     "stack": (
         lambda v, m: mk.stack([v, m[0], np.ones(6)], axis=1),
         lambda v, m: np.stack([v, m[0], np.ones(6)], axis=1),
@@ -152,3 +154,7 @@ def test_likelihoods_use_the_vector_exp_and_log():
 def test_misuse_names_its_cause(misuse, message):
     with pytest.raises((ValueError, TypeError), match=message):
         misuse(Expr((6,)))
+
+
+def test_a_column_of_a_table_can_stand_on_the_left():
+    np.testing.assert_allclose(on_tape(lambda v: pd.Series(X[0]) * v, V), X[0] * V)

@@ -141,7 +141,7 @@ class GroupComparison(GraphModel):
 
     def default_sampler(self) -> Sampler:
         # A small group's mean and sd form a funnel.
-        return NUTS(target_accept=0.97 if np.bincount(self.index).min() < 20 else 0.85)
+        return NUTS(target_accept=0.97 if np.bincount(self.index).min() < 20 else None)
 
     def with_data(self, observed: Values) -> Self:
         return self._rebuilt(y=self.graph.with_data(observed).observed[self.response_name])

@@ -67,6 +67,9 @@ class Regression(GraphModel):
         design = self.design(self.table)
         if not design.fixed and not design.varying:
             raise ValueError(f"The formula {formula!r} has no terms.")
+        names = [term.name for term in design.fixed] + [term.name for term in design.varying] + list(kind.extras)
+        if clash := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"Two parameters would be named {clash!r}. Write that term once, or rename the column.")
         self.response, self.success = read_response(design, family)
         has_intercept = bool(design.fixed) and design.fixed[0].name == "Intercept"
         means = design.matrix.mean(axis=0) * has_intercept * (np.arange(design.matrix.shape[1]) > 0)
@@ -134,7 +137,7 @@ class Regression(GraphModel):
     def default_sampler(self) -> Sampler:
         few_rows = len(self.table) < 10 * len(self._priors)
         few_groups = self._fewest_groups is not None and self._fewest_groups < FEW_GROUPS
-        return NUTS(target_accept=0.97 if few_groups else 0.9 if few_rows or self._fewest_groups else 0.8)
+        return NUTS(target_accept=0.97 if few_groups else 0.9 if few_rows else None)
 
     def run_length(self, sampler: Sampler) -> RunLength:
         # An HDI's ends settle at about 10,000 effective draws (Kruschke 2021), and small tables can afford them.
