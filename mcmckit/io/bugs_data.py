@@ -265,5 +265,5 @@ class _Reader:
             self._claim(math.prod(shape), name)
             array = np.full(shape, np.nan)
             for place, k in columns.items():
-                array[:, *place] = table[:, k]
+                array.reshape(len(table), -1)[:, np.ravel_multi_index((0, *place), (1, *shape[1:]))] = table[:, k]
             self._keep(name, array)

@@ -20,7 +20,6 @@ from mcmckit.models.bugs.syntax import Program, parse
 from mcmckit.models.bugs.terms import Terms
 from mcmckit.numerics.arrays import Array, Shape, Vector
 from mcmckit.samplers.gibbs import Gibbs
-from mcmckit.samplers.nuts import NUTS
 
 
 class BugsModel(Graph):
@@ -129,8 +128,7 @@ class BugsModel(Graph):
             raise ValueError("The model has nothing to sample: every `~` node is given in the data.")
 
     def default_sampler(self) -> Sampler:
-        # The other updates keep changing the density that NUTS sees, so it needs some margin in its step size.
-        return Gibbs(rest=NUTS(target_accept=0.9))
+        return Gibbs()
 
     def run_length(self, sampler: Sampler) -> RunLength:
         small = isinstance(sampler, Gibbs) and self.nodes <= 1000

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import mcmckit as mk
+from mcmckit.graph.expression import in_order
 from mcmckit.graph.program import evaluate
 from mcmckit.models.bugs import functions
 from mcmckit.models.bugs.distributions import FAMILIES
@@ -194,13 +195,14 @@ def test_a_long_sum_is_not_nesting():
 
 
 def test_the_graph_does_not_grow_with_the_loops():
-    def instructions(n):
+    def operations(n):
         source = """model {
             for (i in 1:n) { y[i] ~ dpois(m[i])  log(m[i]) <- x[i] - mean(x[]) }
             x[1] ~ dnorm(0, 1)  for (i in 2:n) { x[i] ~ dnorm(x[i - 1], 1) } }"""
-        return len(mk.BugsModel(source, {"n": n, "y": np.arange(n) % 5}).density().target().tape.instructions)
+        model = mk.BugsModel(source, {"n": n, "y": np.arange(n) % 5})
+        return len(in_order(term.log_density() for term in model.terms))
 
-    assert instructions(50_000) == instructions(500)
+    assert operations(50_000) == operations(500)
 
 
 WORDS = ["x", "y", "a", "i", "n", "1", "2", "0", "0.5", "1e400", "for", "in", "T", "I", "var", "data", "model", "log"]
