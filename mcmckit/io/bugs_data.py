@@ -93,6 +93,8 @@ class _Reader:
         cursor = self.cursor
         if cursor.token.kind == "end":
             raise cursor.expected("data")
+        if cursor.token.kind == "number" or cursor.peek().text in (",", ";") or cursor.peek().kind in ("name", "text"):
+            raise fault(cursor.token, "a table needs headings in WinBUGS's form, such as `x[] y[]`, and no commas.")
         while cursor.token.kind != "end":
             self.form = "dump"
             if cursor.token.text == "list" and cursor.peek().text == "(":

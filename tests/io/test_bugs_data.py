@@ -58,6 +58,8 @@ def test_r_fills_the_first_axis_fastest_and_winbugs_the_last():
         ('{"x": [[1, 2], [3]]}', "x must be a number or a rectangular array"),
         ("[" * 100_000, "nested too deeply"),
         ("", "expected data"),
+        ("x,y\n1,2", "a table needs headings"),
+        ("1 2\n3 4", "a table needs headings"),
     ],
     ids=lambda value: value[:25],
 )
