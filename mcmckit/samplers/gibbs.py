@@ -25,7 +25,7 @@ class Gibbs(Sampler):
     ----------
     rest : Sampler, optional
         The sampler for the continuous unknowns that can't be drawn exactly. By default, NUTS. Where the
-        density jumps, which gradients can't follow, slice sampling takes its place.
+        density jumps, or only a few hyperparameters are left, slice sampling takes its place.
     blocks : dict, optional
         A sampler for a parameter's name, or for a tuple of names, in place of the automatic choice.
 

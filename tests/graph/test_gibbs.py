@@ -205,3 +205,12 @@ def test_a_start_is_found_for_each_of_many_constrained_elements():
     seen, g = np.random.default_rng(0).integers(1, 40, 200), mk.Graph()
     g.observe("seen", mk.Binomial(n=g.param("n", mk.Poisson(rate=4), 200), p=0.5), seen)
     assert_moments(mk.sample(g, seed=1, draws=500)["n"] - seen, 2, 2**0.5)
+
+
+def test_a_lone_hyperparameter_is_slice_sampled():
+    counts, g = np.array([1, 0, 7, 3]), mk.Graph()
+    rates = g.param("rates", mk.Gamma(shape=g.param("shape", mk.Exponential(rate=1)), rate=1), 4)
+    g.observe("y", mk.Poisson(rate=rates), counts)
+    assert "shape: slice sampling" in mk.Gibbs().explain(g)
+    exact = moments_of(lambda x: stats.nbinom.logpmf(counts[:, None], x, 0.5).sum(0) - x, 0, 30)
+    assert_moments(mk.sample(g, mk.Gibbs(), seed=1)["shape"], *exact)

@@ -26,7 +26,7 @@ LARGEST_JOINT = 40
 MOST_PARTNERS = 200
 """The most conjugate normal elements that also move with the nested sampler, just for sharing a term with it."""
 MOST_SCALES = 4
-"""The most elements that a conjugate effect's precision may depend on, for them to be moved with it."""
+"""The most hyperparameters that are slice sampled, alone or with the random effects whose spread they set."""
 
 
 class Group(NamedTuple):
@@ -114,7 +114,15 @@ class Choices:
             names = ", ".join(unknown.name for unknown in block)
             reason += f" for {names}, and the others are closely tied to {'it' if len(block) == 1 else 'them'}"
         smooth = Group(block + partners, sampler, reason, tuple(effects))
+        if not partners and self._are_hyperparameters(block):
+            smooth = Group(block, Slice(), "its conditional changes too much from sweep to sweep for one step size")
         return [Group(rough, Slice(), "the density jumps as it changes"), smooth]
+
+    def _are_hyperparameters(self, block: list[Unknown]) -> bool:
+        """Whether they are a few elements that the data reach only through unknowns with other updates."""
+        children = [term for term in self.terms_of(block) if term not in block]
+        few = sum(unknown.value.size for unknown in block) <= MOST_SCALES and all(map(_by_element, block))
+        return few and bool(children) and all(isinstance(term, Unknown) for term in children)
 
     def _scale_moves(self, taken: set[Unknown]) -> list[Group]:
         """Exact draws of random effects and of their precision creep along a funnel. Moving both at once does not."""
