@@ -85,10 +85,12 @@ from mcmckit.models.conjugate import DirichletMultinomial as DirichletMultinomia
 from mcmckit.models.conjugate import GammaPoisson as GammaPoisson
 from mcmckit.models.conjugate import NormalKnownVariance as NormalKnownVariance
 from mcmckit.models.conjugate import NormalUnknownVariance as NormalUnknownVariance
+from mcmckit.models.fmri.glmar import GLMAR as GLMAR
 from mcmckit.models.log_density import LogDensity as LogDensity
 from mcmckit.models.on_graph import GraphModel as GraphModel
 from mcmckit.posterior.posterior import Posterior as Posterior
 from mcmckit.samplers.gibbs import Gibbs as Gibbs
+from mcmckit.samplers.mean_field import MeanField as MeanField
 from mcmckit.samplers.metropolis import Metropolis as Metropolis
 from mcmckit.samplers.nuts import NUTS as NUTS
 from mcmckit.sampling.sample import Interrupted as Interrupted
