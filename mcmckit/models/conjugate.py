@@ -18,7 +18,9 @@ from mcmckit.graph.distributions.discrete import Binomial, Poisson
 from mcmckit.graph.distributions.multivariate import Dirichlet, Multinomial
 from mcmckit.graph.elementwise import sqrt
 from mcmckit.graph.graph import Graph
+from mcmckit.interface.mean_field import MeanFieldView
 from mcmckit.interface.model import Description, Values
+from mcmckit.models.conjugate_mean_field import LinearUpdates, MeanUpdates
 from mcmckit.models.on_graph import GraphModel
 from mcmckit.numerics.arrays import Array
 
@@ -221,6 +223,9 @@ class NormalKnownVariance(Conjugate):
         joint = stats.norm.logpdf(self.y, at, self.sd).sum() + stats.norm.logpdf(at, self.prior_mean, self.prior_sd)
         return float(joint - posterior.logpdf(at))
 
+    def mean_field(self) -> MeanFieldView:
+        return MeanUpdates(self)
+
 
 class _NormalInverseGamma(Conjugate):
     """y ~ Normal(X w, √variance), w ~ Normal(prior_mean, √(variance / prior_count)), and an inverse gamma variance."""
@@ -259,6 +264,9 @@ class _NormalInverseGamma(Conjugate):
         shrinkage = np.log(np.broadcast_to(self.prior_count, mean.shape)).sum() - np.linalg.slogdet(precision)[1]
         noise = _log_gamma_integral(shape, scale) - _log_gamma_integral(self.prior_shape, self.prior_scale)
         return float(shrinkage / 2 + noise - len(self.y) / 2 * np.log(2 * np.pi))
+
+    def mean_field(self) -> MeanFieldView:
+        return LinearUpdates(self)
 
 
 class NormalUnknownVariance(_NormalInverseGamma):

@@ -55,12 +55,16 @@ class Posterior:
 
     def __getitem__(self, name: str) -> Array:
         """The draws (chain, draw, ...) of a quantity, or of one element as the summary names it."""
+        whole, index = self.locate(name)
+        return self.draws[whole][:, :, *index] if index else self.draws[whole]
+
+    def locate(self, name: str) -> tuple[str, Any]:
+        """The quantity that a name belongs to, and the element's index if it names one."""
         if name in self.draws:
-            return self.draws[name]
+            return name, ()
         for whole in self.draws:
             if str(name).startswith(f"{whole}[") and name in (labels := self.labels(whole)):
-                draws = self.draws[whole]
-                return draws.reshape(*draws.shape[:2], -1)[:, :, labels.index(name)]
+                return whole, tuple(map(int, np.unravel_index(labels.index(name), self.shape(whole))))
         raise UnknownName(f"The posterior has no {name!r}. It has {list(self.draws)}.")
 
     def __iter__(self) -> Iterator[str]:
@@ -145,7 +149,13 @@ class Posterior:
         centre = {n: intervals.mode(self[n]) if self[n].dtype.kind == "i" else self.mean(n) for n in parameters}
         sizes = np.concatenate([np.ravel(convergence.ess(self[name], "mean")) for name in parameters])
         efficiency = np.nan_to_num(sizes.mean() / np.prod(self[parameters[0]].shape[:2]), nan=1.0)
-        return pointwise(self.model.log_likelihood_blocks(self.pooled()), self.model.log_likelihood(centre), efficiency)
+        return self._pointwise_from_draws(centre, efficiency)
+
+    def _pointwise_from_draws(self, centre: Mapping[str, Array], efficiency: float) -> Pointwise:
+        """With a batch, log likelihoods are (member, observation), and the blocks run through them in order."""
+        at_mean = np.asarray(self.model.log_likelihood(centre))
+        parts = pointwise(self.model.log_likelihood_blocks(self.pooled()), at_mean, efficiency)
+        return Pointwise._make(part.reshape(at_mean.shape) for part in parts)
 
     def predictive(self, draws: int = 200, seed: int | None = None) -> dict[str, Array]:
         """Data simulated from the posterior: for each observed array, a leading axis of replicates.

@@ -1,6 +1,7 @@
 """What goes into a saved fit, and the fit that comes back out. `docs/files.md` describes the format."""
 
 import contextlib
+import math
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,24 +12,37 @@ from mcmckit import storage
 from mcmckit.diagnostics.pointwise import Pointwise
 from mcmckit.interface.model import Description, Model, Values, batch_length
 from mcmckit.numerics.arrays import Array, Shape
+from mcmckit.posterior.factored import FactoredPosterior
+from mcmckit.posterior.factors import Factor
 from mcmckit.posterior.posterior import Posterior
 
 REPLICATES = 100
 """How many predictive draws a fit keeps of a model that can't be saved."""
+MOST_DRAWN = 250
+"""The file of a variational fit with at most so many unknowns holds draws as well, for ArviZ."""
 
 
 def _plain(arrays: Values, *leading: str) -> dict[str, storage.Variable]:
     return {name: storage.unlabelled(name, values, *leading) for name, values in arrays.items()}
 
 
+def _labelled_draws(posterior: Posterior) -> dict[str, storage.Variable]:
+    draws, axes = _plain(posterior.draws, "chain", "draw"), posterior.model.axes
+    for name in draws.keys() & axes.keys():
+        draws[name] = storage.Variable(draws[name].values, {"chain": None, "draw": None, **axes[name]})
+    return draws
+
+
 def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
     model = posterior.model
-    draws = _plain(posterior.draws, "chain", "draw")
-    for name in draws.keys() & model.axes.keys():
-        draws[name] = storage.Variable(posterior[name], {"chain": None, "draw": None, **model.axes[name]})
-    groups = {"posterior": draws, "sample_stats": _plain(posterior.stats, "chain", "draw")}
-    groups["observed_data"] = _plain(model.observed)
+    groups = {"sample_stats": _plain(posterior.stats, "chain", "draw"), "observed_data": _plain(model.observed)}
     header: dict[str, Any] = {"info": posterior.info, "quantities": list(posterior.draws)}
+    if isinstance(posterior, FactoredPosterior):
+        header["factors"] = {name: type(factor).__name__ for name, factor in posterior.factors.items()}
+        arrays = {f"{name}.{key}": a for name, factor in posterior.factors.items() for key, a in factor.arrays.items()}
+        groups |= {"factors": _plain(arrays), "details": _plain(posterior.details)}
+    if "factors" not in header or sum(math.prod(posterior.shape(name)) for name in posterior) <= MOST_DRAWN:
+        groups["posterior"] = _labelled_draws(posterior)
 
     # A user's subclass of a built-in model may differ from it in ways that no description records.
     description = model.describe() if type(model).__module__.startswith("mcmckit.") else None
@@ -95,6 +109,13 @@ class Outline(Model):
         return {name: data[0, : batch_length(draws)] for name, data in self._groups["posterior_predictive"].items()}
 
 
+def _factor(name: str, kind: str, arrays: dict[str, Array]) -> Factor:
+    if kind not in Factor.kinds:
+        raise ValueError(f"The file holds a factor of the unknown kind {kind!r}: import its class, or upgrade mcmckit.")
+    parts = {key.rpartition(".")[::2]: array for key, array in arrays.items()}
+    return Factor.kinds[kind](**{field: array for (owner, field), array in parts.items() if owner == name})
+
+
 def restore(path: str | os.PathLike[str], model_class: Callable[[str], type[Model]]) -> Posterior:
     """The fit in a file. `model_class` finds a built-in model by its name."""
     groups, header = storage.read(path)
@@ -103,8 +124,13 @@ def restore(path: str | os.PathLike[str], model_class: Callable[[str], type[Mode
         model = model_class(header["model"]["kind"]).from_description(description)
     else:
         model = Outline(header["outline"], groups)
-    draws = {name: groups["posterior"][name] for name in header["quantities"]}
-    posterior = Posterior(model, draws, groups.get("sample_stats"), header["info"])
+    posterior: Posterior
+    if "factors" in header:
+        factors = {name: _factor(name, kind, groups["factors"]) for name, kind in header["factors"].items()}
+        posterior = FactoredPosterior(model, factors, groups["details"], header["info"])
+    else:
+        draws = {name: groups["posterior"][name] for name in header["quantities"]}
+        posterior = Posterior(model, draws, groups.get("sample_stats"), header["info"])
     if "criteria" in groups:
         posterior.pointwise = Pointwise._make(groups["criteria"][name] for name in Pointwise._fields)
     return posterior
