@@ -1,0 +1,116 @@
+"""Contrasts: weighted sums of a GLM's weights, written with the names of the design's columns."""
+
+import ast
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from mcmckit.models.fmri.glmar import GLMAR
+from mcmckit.models.fmri.inputs import numbers
+from mcmckit.numerics.arrays import Array
+from mcmckit.posterior.factored import FactoredPosterior
+from mcmckit.posterior.posterior import Posterior
+
+
+@dataclass(eq=False)
+class Contrast:
+    """The posterior of a contrast: its mean `effect` and its `sd`, for one series or for each voxel.
+
+    `draws` is None for a variational fit, whose contrasts are Gaussian.
+    """
+
+    effect: Any
+    sd: Any
+    draws: Array | None = None
+
+    def probability(self, threshold: float = 0.0) -> Any:
+        """The posterior probability that the effect exceeds a threshold, in the units of the weights."""
+        if self.draws is None:
+            return special.ndtr((self.effect - threshold) / self.sd)
+        return (self.draws > threshold).mean(axis=(0, 1)) + 0 * self.effect
+
+
+def _evaluate(node: ast.AST, vectors: Mapping[str, Array]) -> Any:
+    """A number or a vector. Only what is linear in the columns is understood, and nothing is run."""
+    match node:
+        case ast.Name(id=name):
+            return vectors[name]
+        case ast.Constant(value=int() | float() as number):
+            return np.float64(number)
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
+            return (-1 if isinstance(sign, ast.USub) else 1) * _evaluate(operand, vectors)
+        case ast.BinOp(op=operation):
+            left, right = _evaluate(node.left, vectors), _evaluate(node.right, vectors)
+            if isinstance(operation, ast.Add | ast.Sub) and left.ndim == right.ndim:
+                return left + right if isinstance(operation, ast.Add) else left - right
+            if isinstance(operation, ast.Mult) and left.ndim + right.ndim < 2:
+                return left * right
+            if isinstance(operation, ast.Div) and right.ndim == 0 and right != 0:
+                return left / right
+    raise SyntaxError
+
+
+def _parse(text: str, columns: Sequence[str]) -> Array:
+    # A name may hold spaces or signs, so the names are found first, the longest of them by preference.
+    names = "|".join(map(re.escape, sorted(columns, key=len, reverse=True)))
+    marked = re.sub(rf"(?<![\w.])(?:{names})(?![\w.])", lambda name: f"_column{columns.index(name[0])}", text)
+    try:
+        vectors = {f"_column{k}": row for k, row in enumerate(np.eye(len(columns)))}
+        return _evaluate(ast.parse(marked.strip(), mode="eval").body, vectors)
+    except KeyError as error:
+        reason = f"the design has no column {error.args[0]!r}"
+    except (SyntaxError, ValueError, RecursionError):
+        reason = "it is not a weighted sum of columns, such as 'a - (b + c) / 2'"
+    raise ValueError(f"The contrast {text!r} can't be read: {reason}. The columns are {list(columns)}.")
+
+
+def contrast_vector(definition: Any, columns: Sequence[str]) -> Array:
+    """A coefficient for each column."""
+    if isinstance(definition, str):
+        vector = _parse(definition, columns)
+    elif hasattr(definition, "keys"):
+        named = {str(name): value for name, value in dict(definition).items()}
+        if unknown := named.keys() - set(columns):
+            raise ValueError(f"The design has no column {min(unknown)!r}. The columns are {list(columns)}.")
+        vector = numbers([named.get(name, 0) for name in columns], "A contrast")
+    else:
+        vector = numbers(definition, "A contrast")
+    if vector.shape != (len(columns),) or not np.isfinite(vector).all() or not vector.any():
+        raise ValueError(
+            f"The contrast {definition!r} must give a finite coefficient to each of the {len(columns)} columns, and "
+            "not all of them 0."
+        )
+    return vector.astype(float)
+
+
+def contrast(posterior: Posterior, definition: Any) -> Contrast:
+    """The posterior of a weighted sum of a GLMAR's weights.
+
+    Parameters
+    ----------
+    posterior : Posterior
+        A fit by any sampler.
+    definition : str, dict or array
+        Such as `"house - face"`, `"a - (b + c) / 2"`, `{"house": 1, "face": -1}`, or a number for each column.
+
+    Examples
+    --------
+    >>> import mcmckit as mk
+    >>> X = np.tile(np.repeat(np.eye(2), 10, axis=0), (10, 1))
+    >>> y = X @ [3, 1] + np.random.default_rng(0).normal(size=200)
+    >>> result = contrast(mk.sample(mk.GLMAR(y, X, order=1, columns=["house", "face"])), "house - face")
+    >>> round(float(result.effect)), bool(result.probability(1) > 0.99)
+    (2, True)
+    """
+    if not isinstance(model := getattr(posterior, "model", None), GLMAR):
+        raise ValueError(f"A contrast needs a fit of mk.GLMAR, not {posterior!r}.")
+    vector = contrast_vector(definition, model.columns)
+    if isinstance(posterior, FactoredPosterior):
+        weights = posterior.factors["weights"].arrays
+        return Contrast(weights["mean"] @ vector, np.sqrt(weights["covariance"] @ vector @ vector))
+    draws = posterior["weights"] @ vector
+    return Contrast(draws.mean(axis=(0, 1)), draws.std(axis=(0, 1), ddof=1), draws)

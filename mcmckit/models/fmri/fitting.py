@@ -1,0 +1,82 @@
+"""The compiled fit of a block of voxels: each order in turn, the best of them, and its refit if it needs one."""
+
+import numpy as np
+
+from mcmckit.models.fmri.ascent import FREE, ascend, start
+from mcmckit.models.fmri.refit import is_doubtful, refit
+from mcmckit.models.fmri.updates import Moments, Voxels
+from mcmckit.numerics.arrays import IntVector, Matrix, Tensor, Vector
+from mcmckit.numerics.jit import kernel
+from mcmckit.numerics.record import Record
+
+
+class Fits(Record):
+    """Working space for each order, and results in the user's units with a row for each voxel."""
+
+    orders: list[Moments]
+    points: list[Moments]
+    to_weights: Matrix
+    """The upper triangular matrix that turns standard coordinates into the design's."""
+    half_turned: Matrix
+    traces: Matrix
+    weights: Matrix
+    """It starts as the least-squares estimate."""
+    weights_covariance: Tensor
+    ar: Matrix
+    ar_covariance: Tensor
+    noise_shape: Vector
+    noise_scale: Vector
+    free_energy: Matrix
+    """(voxel, order)"""
+    best: IntVector
+    sweeps: IntVector
+    converged: IntVector
+    doubtful: IntVector
+
+
+@kernel
+def keep(fits: Fits, voxel: int, q: Moments, unit: float) -> None:
+    """Write a voxel's factors into the results. With T for `to_weights`, a covariance Σ becomes unit² T Σ Tᵀ."""
+    turn, half, matrix, covariance = fits.to_weights, fits.half_turned, q.weights_matrix, fits.weights_covariance
+    size, weights = q.weights.size, q.weights
+    for i in range(size):
+        total = 0.0
+        for n in range(size):
+            total += turn[i, n] * weights[n]
+        fits.weights[voxel, i] += unit * total
+        for j in range(size):
+            total = 0.0
+            for n in range(size):
+                total += turn[i, n] * matrix[j, n]
+            half[i, j] = total
+        for j in range(i + 1):
+            total = 0.0
+            for n in range(size):
+                total += half[i, n] * turn[j, n]
+            covariance[voxel, i, j] = covariance[voxel, j, i] = unit * unit * total
+    for i in range(q.ar.size):
+        fits.ar[voxel, i] = q.ar[i]
+        for j in range(q.ar.size):
+            fits.ar_covariance[voxel, i, j] = q.ar_matrix[i, j]
+    fits.noise_shape[voxel], fits.noise_scale[voxel] = q.noise_shape, unit * unit * q.noise_scale
+
+
+@kernel
+def fit_voxels(data: Voxels, fits: Fits, tolerance: float, max_sweeps: int, refitting: bool) -> None:
+    """Fill in the results of each voxel that is not masked."""
+    for voxel in range(data.log_unit.size):
+        if not np.isfinite(data.log_unit[voxel]):
+            continue
+        best, converged = 0, True
+        for k in range(len(fits.orders)):
+            start(data, voxel, fits.orders[k])
+            energy, sweeps, settled = ascend(data, voxel, fits.orders[k], FREE, tolerance, max_sweeps, fits.traces[k])
+            fits.free_energy[voxel, k], converged = energy, converged and settled
+            fits.sweeps[voxel] = max(fits.sweeps[voxel], sweeps)
+            if energy > fits.free_energy[voxel, best]:
+                best = k
+        q, doubtful = fits.orders[best], is_doubtful(fits.orders[best])
+        if doubtful and refitting and not refit(data, voxel, q, fits.points[best]):
+            fits.free_energy[voxel, best], converged = np.nan, False
+        fits.best[voxel], fits.converged[voxel], fits.doubtful[voxel] = best, converged, doubtful
+        keep(fits, voxel, q, np.exp(data.log_unit[voxel]))

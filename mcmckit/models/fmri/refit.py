@@ -1,0 +1,99 @@
+"""Honest spreads where the AR coefficients' sum is near 1.
+
+The filter multiplies a slow regressor by the gap s = 1 - Σ a, so that weight's variance is about E[1 / s²] / λ.
+Mean field gives 1 / (λ E[s²]) instead, which is far less once s might be near 0. The cure is to stop factorising
+over s: hold it at each point of a grid, fit the rest by mean field, and weight each fit by exp(free energy).
+The mixture's means and covariances then take the place of the factors'.
+"""
+
+import numpy as np
+
+from mcmckit.models.fmri.ascent import ar_sum, ascend, update_errors
+from mcmckit.models.fmri.updates import Moments, Voxels
+from mcmckit.numerics.arrays import Matrix, Vector
+from mcmckit.numerics.jit import kernel
+
+SAFE_GAP = 6.0
+"""With s so many of its sds from 0, mean field's sds are too small by about 2 / 6², or 6%."""
+NEGLIGIBLE = 10.0
+"""The grid ends where the free energy has fallen so far below its peak."""
+MOST_POINTS = 200
+POINT_TOLERANCE = 0.01
+POINT_SWEEPS = 50
+
+
+@kernel
+def is_doubtful(q: Moments) -> bool:
+    """Whether s is too close to 0 for the factorisation."""
+    if q.ar.size == 0:
+        return False
+    mean, variance = ar_sum(q)
+    # Integrating out a slow weight adds 1 / s² to the curvature of log p(s), where mean field takes as much away.
+    precision = 1 / variance
+    for i in range(q.weights.size):
+        precision -= 2 * q.precision * q.weights_matrix[i, i]
+    return (1 - mean) ** 2 * precision < SAFE_GAP**2
+
+
+@kernel
+def grid_point(x: float, sd: float, width: float) -> tuple[float, float]:
+    """The gap s at which s / sd + asinh(s / width) = x, and ds / dx.
+
+    Even steps in x are about an sd apart, but close up around the peak of 1 / s², which has this width.
+    """
+    ratio = width / sd
+    angle = min(abs(x), np.arcsinh(abs(x) / ratio))
+    for _ in range(6):
+        angle -= (ratio * np.sinh(angle) + angle - abs(x)) / (ratio * np.cosh(angle) + 1)
+    return np.sign(x) * width * np.sinh(angle), 1 / (1 / sd + 1 / (width * np.cosh(angle)))
+
+
+@kernel
+def blend(mean: Vector, covariance: Matrix, new_mean: Vector, new_covariance: Matrix, share: float) -> None:
+    """Make these the moments of a mixture, in which the new component has this share."""
+    for i in range(mean.size):
+        step = (1 - share) * (new_mean[i] - mean[i])
+        for j in range(mean.size):
+            added = share * (new_covariance[i, j] + step * (new_mean[j] - mean[j]))
+            covariance[i, j] = (1 - share) * covariance[i, j] + added
+    for i in range(mean.size):
+        mean[i] += share * (new_mean[i] - mean[i])
+
+
+@kernel
+def refit(data: Voxels, voxel: int, q: Moments, point: Moments) -> bool:
+    """Replace a converged q by the mixture's moments, and say whether that worked. `point` is working space."""
+    mean, variance = ar_sum(q)
+    sd = np.sqrt(variance)
+    width = min(sd, np.sqrt(data.prior_strength[voxel] * data.prior_least / q.precision))
+    centre = (1 - mean) / sd + np.arcsinh((1 - mean) / width)
+    log_total = peak = -np.inf
+    scale = scale_squared = 0.0
+    for direction in (-1, 1):
+        point.precision = q.precision
+        for pair in range(q.error_products.size):
+            point.error_products[pair] = q.error_products[pair]
+        for step in range(max(direction, 0), MOST_POINTS):
+            x = centre + direction * step
+            gap, spacing = grid_point(x, sd, width)
+            update_errors(data, voxel, point, 1 - gap)
+            energy = ascend(data, voxel, point, 1 - gap, POINT_TOLERANCE, POINT_SWEEPS, point.scratch[:0])[0]
+            if not np.isfinite(energy):
+                return False
+            log_total = np.logaddexp(log_total, energy + np.log(spacing))
+            share, peak = spacing * np.exp(energy - log_total), max(peak, energy)
+            blend(q.weights, q.weights_matrix, point.weights, point.weights_matrix, share)
+            blend(q.ar, q.ar_matrix, point.ar, point.ar_matrix, share)
+            scale += share * (point.noise_scale - scale)
+            scale_squared += share * (point.noise_scale**2 - scale_squared)
+            # However unlikely s = 0 is, the variance there may be great enough to matter, so the grid passes it.
+            if energy < peak - NEGLIGIBLE and direction * x > 0:
+                break
+        else:
+            return False
+    # An inverse gamma has the mean scale / (shape - 1), and a mean square (shape - 1) / (shape - 2) times its square.
+    shape = point.noise_shape
+    if shape > 2:
+        q.noise_shape = 2 + 1 / ((shape - 1) / (shape - 2) * scale_squared / scale**2 - 1)
+    q.noise_scale = scale * (q.noise_shape - 1) / (shape - 1)
+    return True
