@@ -24,7 +24,7 @@ BLOCK_WORK = 3e7
 """Blocks are cut to about so many operations a sweep, so that Ctrl-C is heard soon."""
 CRITERIA_CELLS = 2**19
 LONGEST_TRACE = 10_000
-SCANS_FOR_EACH_TERM = 8
+SCANS_FOR_EACH_TERM = 10
 """The factorisation needs so many spare scans for each AR coefficient, and for the noise variance."""
 
 
