@@ -127,8 +127,6 @@ class FactoredPosterior(Posterior):
         return np.full((math.prod(self.shape(name)), 3), np.nan)
 
     def _statistics(self, name: str, prob: float) -> Array:
-        if not 0 < prob < 1:
-            raise ValueError(f"prob must be between 0 and 1, such as 0.95, not {prob!r}.")
         whole, index = self.locate(name)
         factor = self.factors[whole]
         columns = [np.ravel(column[index]) for column in (factor.mean, factor.sd, factor.mode, *factor.hdi(prob))]

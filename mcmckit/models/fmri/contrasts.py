@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from mcmckit.diagnostics.intervals import hdi
 from mcmckit.models.fmri.glmar import GLMAR
 from mcmckit.models.fmri.inputs import numbers
 from mcmckit.numerics.arrays import Array
 from mcmckit.posterior.factored import FactoredPosterior
+from mcmckit.posterior.factors import NormalFactor
 from mcmckit.posterior.posterior import Posterior
 
 
@@ -26,6 +28,13 @@ class Contrast:
     effect: Any
     sd: Any
     draws: Array | None = None
+
+    def hdi(self, prob: float = 0.95) -> tuple[Any, Any]:
+        """The ends of the shortest interval that holds so much of the posterior."""
+        if self.draws is None:
+            return NormalFactor(mean=self.effect, sd=self.sd).hdi(prob)
+        low, high = np.moveaxis(hdi(self.draws, prob), -1, 0)
+        return low, high
 
     def probability(self, threshold: float = 0.0) -> Any:
         """The posterior probability that the effect exceeds a threshold, in the units of the weights."""

@@ -16,7 +16,7 @@ class Fits(Record):
     orders: list[Moments]
     points: list[Moments]
     to_weights: Matrix
-    """The upper triangular matrix that turns standard coordinates into the design's."""
+    """The matrix that turns standard coordinates into the design's weights, or into contrasts of them."""
     half_turned: Matrix
     traces: Matrix
     weights: Matrix
@@ -39,7 +39,7 @@ def keep(fits: Fits, voxel: int, q: Moments, unit: float) -> None:
     """Write a voxel's factors into the results. With T for `to_weights`, a covariance Σ becomes unit² T Σ Tᵀ."""
     turn, half, matrix, covariance = fits.to_weights, fits.half_turned, q.weights_matrix, fits.weights_covariance
     size, weights = q.weights.size, q.weights
-    for i in range(size):
+    for i in range(len(turn)):
         total = 0.0
         for n in range(size):
             total += turn[i, n] * weights[n]

@@ -118,6 +118,13 @@ class GLMAR(Model):
             )
         return y.copy() if y.size <= LARGEST_COPY else y
 
+    def __str__(self) -> str:
+        order = f"order {self.orders[0]}" if len(self.orders) == 1 else f"an order among {self.orders}"
+        return (
+            f"General linear model with autoregressive errors of {order}\n{self.batch or 1:,} series, "
+            f"{len(self.columns)} regressors, {self.count:,} of {len(self.X):,} scans scored"
+        )
+
     def check(self) -> None:
         # The first voxels nearly always settle it, without a pass over the brain.
         if np.isnan(self.summariser.block(slice(0, 64)).unit).all() and self.masked.all():

@@ -16,7 +16,7 @@ OWN_TO_A_RUN = re.compile(r"(constant|intercept|(drift|cosine)_?\d*)$", re.IGNOR
 def numbers(values: Any, name: str) -> Array:
     """An array of real numbers, which is not copied if it is one already."""
     if np.ma.isMaskedArray(values):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     try:
         array = np.asarray(values)
         if array.dtype.kind != "c":
@@ -135,3 +135,23 @@ def orders_of(order: Any) -> list[int]:
     if orders.dtype.kind not in "iu" or orders.size == 0 or orders[0] < 0:
         raise ValueError(f"order must be a whole number from 0, or several to choose among, not {order!r}.")
     return orders.tolist()
+
+
+def prepare_runs(y: Array, runs: Array, censored: Array, percent: bool = False) -> None:
+    """In place, blank each voxel that is flat in some run, as one outside that run's field of view is.
+
+    With `percent`, also express each run of each voxel as a percentage of its mean.
+    """
+    for run in np.unique(runs[~censored]):
+        rows = y[slice(*np.searchsorted(runs, [run, run + 1]))]
+        kept = ~censored[runs == run, None]
+        flat = rows.max(axis=0, where=kept, initial=-np.inf) == rows.min(axis=0, where=kept, initial=np.inf)
+        if percent:
+            mean = rows.mean(axis=0, where=kept, dtype=float)
+            if (centred := ~flat & (mean <= 0)).sum() > 0.1 * (~flat).sum():
+                raise ValueError(
+                    f"{centred.sum():,} series have a mean of 0 or less, so a percentage of it means nothing."
+                )
+            flat |= centred
+            rows *= 100 / np.where(flat, 1, mean)
+        rows[:, flat] = np.nan

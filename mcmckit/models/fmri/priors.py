@@ -76,6 +76,6 @@ def draw_prior(model: GLMAR, rng: np.random.Generator, count: int) -> dict[str, 
     used = np.arange(order) < rng.choice(model.orders, (*leading, 1))
     return {
         "weights": mean @ shared.to_weights.T + width[:, None] * offset,
-        "ar": rng.normal(*model.ar_prior, (*leading, order)) * used,
+        "ar": rng.normal(model.ar_prior[0], model.ar_prior[1], (*leading, order)) * used,
         "noise_variance": scale / rng.standard_gamma(shape, leading),
     }

@@ -100,11 +100,11 @@ class Summariser:
             if censored.size:
                 series[:, censored] = 0
             inner_products(series, self.basis, fit[rows])
-            subtract_fit(series, self.basis, fit[rows], kept, kept.argmax(), totals[rows])
+            subtract_fit(series, self.basis, fit[rows], kept, int(kept.argmax()), totals[rows])
             inner_products(series, self.lagged, cross[rows])
             lagged_squares(series, scored, self.order, squares[rows])
-        cross = cross[:count, : len(self.gram) * self.size].reshape(count, len(self.gram), self.size)
-        return fit[:count, : self.size], totals[:count], cross, squares[:count]
+        by_pair = cross[:count, : len(self.gram) * self.size].reshape(count, len(self.gram), self.size)
+        return fit[:count, : self.size], totals[:count], by_pair, squares[:count]
 
     def _scales(self, fit: Array, totals: Array) -> Scales:
         level, variation, residual = totals.T / self.kept

@@ -66,7 +66,7 @@ class Moments(Record):
         pairs = (order + 1) * (order + 2) // 2
         shapes = {"weights": size, "weights_matrix": (size, size), "ar": order, "ar_matrix": (order, order)}
         shapes |= {"filter_products": pairs, "error_products": pairs, "second_moment": size**2, "scratch": size + order}
-        return cls(**{name: np.zeros(shape) for name, shape in shapes.items()})  # type: ignore[arg-type]
+        return cls(**{name: np.zeros(shape) for name, shape in shapes.items()})
 
 
 @inline

@@ -31,17 +31,20 @@ SCANS_FOR_EACH_TERM = 10
 class VoxelFactors(Approximation):
     """The factors of a block of voxels. Each voxel converges by itself, so its neighbours can't affect it."""
 
-    def __init__(self, model: GLMAR, voxels: slice | Array, refit: bool) -> None:
+    def __init__(self, model: GLMAR, voxels: slice | Array, refit: bool, contrasts: Array | None = None) -> None:
         self.model, self.refit, self.block = model, refit, model.summariser.block(voxels)
-        (count, size), order, blank = self.block.estimate.shape, model.orders[-1], 0 * self.block.unit
+        estimate, turn = self.block.estimate, model.summariser.to_weights
+        if contrasts is not None:
+            estimate, turn = np.einsum("vj,ij->vi", estimate, contrasts), contrasts @ turn
+        (count, kept), size, order, blank = estimate.shape, len(model.columns), model.orders[-1], 0 * self.block.unit
         self.fits = Fits(
             orders=[Moments.empty(size, order) for order in model.orders],
             points=[Moments.empty(size, order) for order in model.orders],
-            to_weights=model.summariser.to_weights,
-            half_turned=np.empty((size, size)),
+            to_weights=turn,
+            half_turned=np.empty(turn.shape),
             traces=np.full((len(model.orders), 0 if model.batch else LONGEST_TRACE), np.nan),
-            weights=self.block.estimate,
-            weights_covariance=np.full((count, size, size), np.nan),
+            weights=estimate,
+            weights_covariance=np.full((count, kept, kept), np.nan),
             ar=np.outer(blank, np.ones(order)),
             ar_covariance=np.multiply.outer(blank, np.ones((order, order))),
             noise_shape=blank + 0,
@@ -83,18 +86,18 @@ class VoxelFactors(Approximation):
 
 
 class VariationalView(MeanFieldView):
-    """q(weights) q(ar) q(noise variance), for each voxel."""
+    """q(weights) q(ar) q(noise variance), for each voxel. Given `contrasts`, it keeps those in the weights' place."""
 
     tolerance = 1e-5
 
-    def __init__(self, model: GLMAR) -> None:
-        self.model, self.batch = model, model.batch
+    def __init__(self, model: GLMAR, contrasts: Array | None = None) -> None:
+        self.model, self.batch, self.contrasts = model, model.batch, contrasts
         self.block = int(np.clip(BLOCK_WORK / len(model.orders) / (len(model.columns) ** 3 + 2000), 8, 1024))
 
     def start(self, rng: np.random.Generator, init: Mapping[str, Array], members: slice) -> Approximation:
         if init:
             raise ValueError("MeanField starts a GLMAR from least squares, and takes no init.")
-        return VoxelFactors(self.model, members, self.model.refit)
+        return VoxelFactors(self.model, members, self.model.refit, self.contrasts)
 
     def left_out(self, posterior: FactoredPosterior) -> Array:
         return posterior.details["masked"]

@@ -1,0 +1,191 @@
+"""The tables of an fMRI run: BIDS events, confounds as fMRIPrep writes them, and series from regions."""
+
+import fnmatch
+import os
+import re
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mcmckit.interface.model import ModelWarning
+from mcmckit.io.numbers import MISSING
+from mcmckit.io.tables import read_table
+from mcmckit.numerics.arrays import Array
+
+MOTION = ["trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"]
+OUTLIERS = re.compile(r"(motion_outlier|non_steady_state_outlier)_?\d*")
+TIME = re.compile(r"(t|times?|seconds)([ _]?[(\[]?(s|sec|seconds)[)\]]?)?", re.IGNORECASE)
+BOOKKEEPING = re.compile(r"run|scan|volume|frame|index|column 1|unnamed: 0", re.IGNORECASE)
+"""Columns that number the rows, and hold no measurement."""
+FilePath = str | os.PathLike[str]
+
+
+def _find(table: pd.DataFrame, name: str) -> str | None:
+    """The column of this name, whatever its case and spacing."""
+    spellings = {re.sub("[ _]", "", column.lower()): column for column in table}
+    return name if name in table else spellings.get(re.sub("[ _]", "", name.lower()))
+
+
+def _numeric(table: pd.DataFrame, name: str, path: FilePath) -> pd.Series:
+    """A column of numbers, with NaN where one is missing."""
+    values = pd.to_numeric(table[name], errors="coerce").astype(float)
+    blank = table[name].isna() | table[name].astype(str).str.lower().isin(MISSING)
+    if (bad := ~np.isfinite(values) & ~blank).any():
+        line = bad.idxmax()
+        raise ValueError(f"{path}: column {name!r} should hold numbers, but line {line} has '{table[name][line]}'.")
+    return values
+
+
+def _scan_table(path: FilePath, options: dict[str, Any]) -> pd.DataFrame:
+    table = read_table(path, **options)
+    if table.shape[1] == 1 and len(set(steps := np.diff(table.index))) > 1:
+        line = table.index[steps.argmax()] + 1
+        raise ValueError(f"{path}: line {line} is empty. Write n/a there if a scan is missing, or else delete it.")
+    return table
+
+
+def read_events(path: FilePath, condition: str = "trial_type", **options: Any) -> pd.DataFrame:
+    """A BIDS events file, as `onset` and `duration` in seconds, `trial_type` and `modulation`.
+
+    `condition` names the column that becomes `trial_type`. A row whose onset or condition is n/a is left out,
+    and a duration of n/a counts as 0, each with a warning. Other options are those of `read_table`.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = pathlib.Path(folder, "events.tsv").write_text("onset\\tduration\\ttrial_type\\n15\\t22.5\\tface\\n")
+    ...     read_events(f"{folder}/events.tsv").to_dict("records")
+    [{'onset': 15.0, 'duration': 22.5, 'trial_type': 'face', 'modulation': 1.0}]
+    """
+    table = read_table(path, **options)
+    found = {name: _find(table, name) for name in ("onset", "duration", "modulation")}
+    kind = _find(table, condition)
+    only_times = condition == "trial_type" and set(table) <= set(found.values())
+    for name, present in [("onset", found["onset"]), ("duration", found["duration"]), (condition, kind or only_times)]:
+        if not present:
+            advice = " Name the column that holds the conditions." if name == condition else ""
+            raise ValueError(f"{path} has no column {name!r}: its columns are {list(table)}.{advice}")
+
+    events = pd.DataFrame({name: _numeric(table, column, path) if column else 1.0 for name, column in found.items()})
+    labels = table[kind] if kind else pd.Series("task", table.index)
+    events.insert(2, "trial_type", labels.map(lambda label: label if isinstance(label, str) else f"{label:.15g}"))
+    unusable = events["onset"].isna() | labels.isna() | (events["trial_type"].str.lower() == "n/a")
+    events = events[~unusable]
+    if events.empty:
+        raise ValueError(f"{path} has no event with both an onset and a condition.")
+    for bad, what in [(events["duration"] < 0, "a negative duration"), (events["modulation"].isna(), "no modulation")]:
+        if bad.any():
+            raise ValueError(f"{path}: the event on line {bad.idxmax()} has {what}.")
+    for rows, what in [
+        (unusable, "no onset or no condition, and are left out"),
+        (events["duration"].isna(), "no duration, and count as instants"),
+    ]:
+        if rows.any():
+            message = f"{path}: {rows.sum()} events have {what} (the first is on line {rows.idxmax()})."
+            warnings.warn(message, ModelWarning, stacklevel=2)
+    return events.fillna({"duration": 0.0})
+
+
+class Confounds(NamedTuple):
+    """Nuisance regressors with a row a scan and no gaps, and a mask of the scans to leave out."""
+
+    regressors: pd.DataFrame
+    censored: Array
+
+
+def _chosen(names: list[str], patterns: Sequence[str] | None, path: FilePath) -> list[str]:
+    if patterns is None:
+        return MOTION if set(MOTION) <= set(names) else names
+    chosen = []
+    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        if not (matches := [pattern] if pattern in names else fnmatch.filter(names, pattern)):
+            raise ValueError(
+                f"{path} has no column like {pattern!r}. It has {names[:30]}{' and more' * (len(names) > 30)}."
+            )
+        chosen += matches
+    return list(dict.fromkeys(chosen))
+
+
+def _measurements(table: pd.DataFrame) -> list[str]:
+    return [name for name in table if not any(kind.fullmatch(name) for kind in (BOOKKEEPING, TIME, OUTLIERS))]
+
+
+def read_confounds(
+    path: FilePath,
+    columns: Sequence[str] | None = None,
+    max_displacement: float | None = None,
+    run: int | None = None,
+    **options: Any,
+) -> Confounds:
+    """A table of confounds, such as fMRIPrep's `desc-confounds_timeseries.tsv`.
+
+    Scans that it marks as motion outliers or as not yet steady are censored. An n/a in the first row, where a
+    derivative has no value, becomes the column's mean. An n/a anywhere else censors its scan.
+
+    Parameters
+    ----------
+    path : path
+    columns : list of str, optional
+        Names, or patterns such as "trans_*". By default fMRIPrep's six motion parameters or, in a table that
+        lacks those, every column.
+    max_displacement : float, optional
+        Also censor each scan whose `framewise_displacement` is above this, in mm.
+    run : int, optional
+        In a table of several runs, use the rows whose `run` column has this number.
+    **options
+        For `read_table`.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = pathlib.Path(folder, "c.tsv").write_text("dvars\\tmotion_outlier00\\nn/a\\t0\\n2\\t0\\n4\\t1\\n")
+    ...     regressors, censored = read_confounds(f"{folder}/c.tsv")
+    >>> regressors["dvars"].tolist(), censored.tolist()
+    ([3.0, 2.0, 4.0], [False, False, True])
+    """
+    table = _scan_table(path, options)
+    if run is not None and (label := _find(table, "run")):
+        table = table[_numeric(table, label, path) == run]
+        if table.empty:
+            raise ValueError(f"{path} has no rows for run {run}.")
+    names = _chosen(_measurements(table), columns, path)
+    regressors = pd.DataFrame({name: _numeric(table, name, path) for name in names}, table.index, dtype=float)
+    if empty := [name for name in names if regressors[name].isna().all()]:
+        raise ValueError(f"{path}: the columns {empty} are n/a throughout. Choose others.")
+
+    censored = np.append(False, regressors.isna().to_numpy()[1:].any(axis=1))
+    for name in filter(OUTLIERS.fullmatch, table):
+        censored |= (_numeric(table, name, path) > 0).to_numpy()
+    if max_displacement is not None:
+        if not (name := _find(table, "framewise_displacement") or ""):
+            raise ValueError(f"{path} has no column 'framewise_displacement' to censor by.")
+        censored |= (_numeric(table, name, path) > max_displacement).to_numpy()
+    return Confounds(regressors.fillna(regressors.mean()).reset_index(drop=True), censored)
+
+
+def read_series(
+    path: FilePath, columns: Sequence[str] | None = None, **options: Any
+) -> tuple[pd.DataFrame, Array | None]:
+    """A table with a row a scan and a column a region, and the scans' times if it has a `time` column."""
+    table = _scan_table(path, options)
+    if (label := _find(table, "run")) and table[label].nunique() > 1:
+        raise ValueError(f"{path} holds several runs. Give each its own file, so that no lag reaches across them.")
+    names = _measurements(table)
+    if not (names := names if columns is None else _chosen(names, columns, path)):
+        raise ValueError(f"{path} has no series: its columns are {list(table)}.")
+    series = pd.DataFrame({name: _numeric(table, name, path) for name in names})
+    clock = next(filter(TIME.fullmatch, table), None)
+    if clock is None or len(table) < 2:
+        return series, None
+    steps = (times := _numeric(table, clock, path)).diff().iloc[1:]
+    if (uneven := ~((steps - steps.median()).abs() < 0.1 * steps.median())).any():
+        raise ValueError(
+            f"{path}: the times in {clock!r} do not rise evenly at line {uneven.idxmax()}. Give every scan a row, in "
+            "order, with n/a for a value that is missing."
+        )
+    return series, times.to_numpy()
