@@ -182,8 +182,8 @@ class Images:
         """The same as a nibabel image, with the runs' geometry."""
         first = self._runs[0]
         image = require("nibabel", "fmri").Nifti1Image(self.volume(values).astype(np.float32), first.affine)
-        image.set_qform(first.get_qform(), int(first.header["qform_code"]))
-        image.set_sform(first.get_sform(), int(first.header["sform_code"]))
+        image.set_qform(*first.get_qform(coded=True))
+        image.set_sform(*first.get_sform(coded=True))
         image.header.set_xyzt_units(first.header.get_xyzt_units()[0])
         return image
 

@@ -1,7 +1,7 @@
 """The reports on an fMRI fit: one for a brain's maps, and one for series from regions."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from mcmckit.posterior.factored import FactoredPosterior
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.report.html import Report
 from mcmckit.report.methods import methods_paragraph, provenance
-from mcmckit.report.plots_of_brains import plot_design, plot_maps, plot_series
+from mcmckit.report.plots_of_brains import Panel, plot_design, plot_maps, plot_series
 from mcmckit.report.style import grid
 from mcmckit.report.text import estimates
 from mcmckit.storage import replacing
@@ -124,12 +124,9 @@ def brain_report(model: GLMAR, maps: Maps, images: Images, background: Array, st
     for name, result in maps.contrasts.items():
         own = clusters[clusters["contrast"] == name].drop(columns="contrast")
         probability, reach = result.probability(study.threshold), np.nanmax(abs(result.effect))
-        colours = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
-        claim = f"P(effect > {study.threshold:g})"
-        panels: dict[str, tuple[Array, dict[str, Any]]] = {
-            "effect": (result.effect, colours),
-            f"effect where {claim} > {CREDIBLE}": (np.where(probability > CREDIBLE, result.effect, np.nan), colours),
-        }
+        claim, effect = f"P(effect > {study.threshold:g})", Panel(result.effect, "RdBu_r", -reach, reach)
+        credible = effect._replace(values=np.where(probability > CREDIBLE, result.effect, np.nan))
+        panels = {"effect": effect, f"effect where {claim} > {CREDIBLE}": credible}
         report.heading(f"Contrast: {study.contrasts[name]}")
         peak = own[["x", "y", "z"]].to_numpy(float)[0] if len(own) else None
         show(plot_maps(images, background, fitted, panels, peak), f"The posterior mean of {study.contrasts[name]}.")
@@ -142,10 +139,9 @@ def brain_report(model: GLMAR, maps: Maps, images: Images, background: Array, st
             report.table(own.head(MOST_CLUSTERS).set_axis(range(1, min(len(own), MOST_CLUSTERS) + 1)))
 
     report.heading("Noise")
-    levels = {"cmap": "viridis", "vmin": 0, "vmax": max(model.orders[-1], 1), "cbar_tick_format": "%.2g"}
     panels = {
-        "AR order": (maps.voxelwise["ar_order"], levels),
-        "sum of the AR coefficients": (maps.voxelwise["ar_sum"], {"cmap": "RdBu_r", "vmin": -1, "vmax": 1}),
+        "AR order": Panel(maps.voxelwise["ar_order"], "viridis", 0, max(model.orders[-1], 1), whole_numbers=True),
+        "sum of the AR coefficients": Panel(maps.voxelwise["ar_sum"], "RdBu_r", -1, 1),
     }
     show(plot_maps(images, background, fitted, panels), "Each voxel has the order with the highest free energy.")
     report.heading("Methods")

@@ -1,18 +1,20 @@
 """Pictures for the fMRI report: maps on slices, the design, and a series with its fit."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from mcmckit.io.extras import require
 from mcmckit.io.images import Images
 from mcmckit.models.fmri.glmar import GLMAR
 from mcmckit.numerics.arrays import Array
-from mcmckit.report.style import BLUE, INK, grid, plain
+from mcmckit.report.style import BLUE, INK, ORANGE, grid, plain
 
 MOST_SLICES = 6
 MOST_LABELS = 40
@@ -33,43 +35,51 @@ def _cuts(images: Images, fitted: Array, through: Array | None) -> tuple[str, li
     return "xyz"[axis], cuts.tolist()
 
 
+class Panel(NamedTuple):
+    """A value for each voxel, of which NaN is transparent, and its colours."""
+
+    values: Array
+    colours: str
+    low: float
+    high: float
+    whole_numbers: bool = False
+
+
 def plot_maps(
-    images: Images,
-    background: Array,
-    fitted: Array,
-    maps: dict[str, tuple[Array, dict[str, Any]]],
-    through: Array | None = None,
+    images: Images, background: Array, fitted: Array, panels: dict[str, Panel], through: Array | None = None
 ) -> Figure:
-    """Slices of each titled map, drawn with its own options. NaN is transparent. One slice passes `through` a point."""
+    """Slices of each titled map, over a background. One slice passes `through` a point, in mm."""
     plotting = require("nilearn.plotting", "fmri")
     axis, cuts = _cuts(images, fitted, through)
-    figure = Figure(figsize=(10, 2.6) if len(cuts) == 1 else (10, 2.3 * len(maps)))
+    rows, columns = (1, len(panels)) if len(cuts) == 1 else (len(panels), 1)
+    figure = Figure(figsize=(10, 2.6 * rows))
 
     def image(values: Array) -> Any:
         whole = images.as_image(values)
         return type(whole)(np.nan_to_num(whole.get_fdata(), posinf=0, neginf=0), whole.affine)
 
-    for place, (title, (values, options)) in enumerate(maps.items()):
-        share = 1 / len(maps)
-        left, bottom, width, height = (
-            (place * share, 0, share, 1) if len(cuts) == 1 else (0, 1 - (place + 1) * share, 1, share)
-        )
-        figure.text(left + width / 2, bottom + 0.92 * height, plain(title), ha="center", va="center")
-        ax = figure.add_axes((left + 0.02, bottom + 0.03 * height, width - 0.04, 0.8 * height))
+    cells = figure.add_gridspec(rows, columns, left=0.02, right=0.94, bottom=0.04, top=1 - 0.14 / rows, wspace=0.25)
+    for place, (title, panel) in enumerate(panels.items()):
+        ax, bar = cells[place].subgridspec(1, 2, width_ratios=[50 / columns, 1], wspace=0.04).subplots()
+        ax.set_title(plain(title), fontsize=11)
+        scale = ScalarMappable(Normalize(panel.low, panel.high), panel.colours)
+        figure.colorbar(scale, bar, ticks=MaxNLocator(5, integer=panel.whole_numbers))
         # nilearn warns of empty maps and of how it resamples them, neither of which bears on the fit.
         with warnings.catch_warnings(action="ignore"):
             plotting.plot_img(
-                image(np.where(values == 0, INVISIBLE, values)),
+                image(np.where(panel.values == 0, INVISIBLE, panel.values)),
                 bg_img=image(background),
                 display_mode=axis,
                 cut_coords=cuts,
                 figure=figure,
                 axes=ax,
                 threshold=INVISIBLE / 2,
-                colorbar=True,
+                colorbar=False,
                 black_bg=False,
                 resampling_interpolation="nearest",
-                **options,
+                cmap=panel.colours,
+                vmin=panel.low,
+                vmax=panel.high,
             )
     return figure
 
@@ -77,8 +87,8 @@ def plot_maps(
 def plot_design(model: GLMAR) -> Figure:
     """The design matrix, with each column scaled to its largest value, and the unscored scans in orange."""
     figure, (ax,) = grid(1, size=(9, 4.5))
-    scaled = np.where(model.scored[:, None], model.X / abs(model.X).max(axis=0), np.nan)
-    ax.imshow(scaled, aspect="auto", cmap=colormaps["gray"].with_extremes(bad="orange"), interpolation="nearest")
+    ax.imshow(model.X / abs(model.X).max(axis=0), aspect="auto", cmap="gray", interpolation="nearest")
+    ax.hlines(np.flatnonzero(~model.scored), -0.5, len(model.columns) - 0.5, color=ORANGE, linewidth=0.6)
     shown = [k for k, name in enumerate(model.columns) if len(model.columns) <= MOST_LABELS or "_run" not in name]
     labels = [plain(model.columns[k])[:30] for k in shown[:MOST_LABELS]]
     ax.set_xticks(shown[:MOST_LABELS], labels, rotation=90, fontsize=min(9, max(500 / len(model.columns), 4)))

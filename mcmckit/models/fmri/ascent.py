@@ -36,9 +36,11 @@ def solve_gaussian(matrix: Matrix, vector: Vector, scratch: Vector) -> float:
         solved = vector[k] * inverse
         for i in range(size):
             multiple, matrix[i, k] = matrix[i, k], 0.0
-            for j in range(size):
-                matrix[i, j] -= multiple * scratch[j]
-            vector[i] -= multiple * solved
+            # The columns of different runs never meet, which spares most of the work where there are many runs.
+            if multiple != 0.0:
+                for j in range(size):
+                    matrix[i, j] -= multiple * scratch[j]
+                vector[i] -= multiple * solved
         for j in range(size):
             matrix[k, j] = scratch[j]
         vector[k] = solved

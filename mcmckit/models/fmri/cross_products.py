@@ -36,13 +36,12 @@ def inner_products(left: Matrix, right: Matrix, result: Matrix) -> None:
 
 @kernel
 def subtract_fit(series: Matrix, basis: Matrix, fit: Matrix, kept: Vector, first_kept: int, totals: Matrix) -> None:
-    """Turn each series into its residuals. `totals` gets its sum, how much it varies, and their sum of squares."""
+    """Turn each series into its residuals. `totals` gets how much it varies, and their sum of squares."""
     use_widest_vectors()
     for voxel in range(len(series)):
         row, first = series[voxel], series[voxel, first_kept]
-        total = variation = residual_squares = 0.0
+        variation = residual_squares = 0.0
         for t in range(row.size):
-            total += row[t]
             variation += kept[t] * abs(row[t] - first)
         for j in range(0, len(basis), GROUP):
             c0, c1, c2, c3 = fit[voxel, j], fit[voxel, j + 1], fit[voxel, j + 2], fit[voxel, j + 3]
@@ -50,7 +49,7 @@ def subtract_fit(series: Matrix, basis: Matrix, fit: Matrix, kept: Vector, first
                 row[t] -= c0 * basis[j, t] + c1 * basis[j + 1, t] + c2 * basis[j + 2, t] + c3 * basis[j + 3, t]
         for t in range(row.size):
             residual_squares += row[t] * row[t]
-        totals[voxel, 0], totals[voxel, 1], totals[voxel, 2] = total, variation, residual_squares
+        totals[voxel, 0], totals[voxel, 1] = variation, residual_squares
 
 
 @kernel

@@ -9,10 +9,13 @@ from mcmckit.numerics.arrays import IntVector, Matrix, Tensor, Vector
 from mcmckit.numerics.jit import kernel
 from mcmckit.numerics.record import Record
 
+SWEEPS_IN_A_REFIT = 60
+
 
 class Fits(Record):
     """Working space for each order, and results in the user's units with a row for each voxel."""
 
+    refitting: bool
     orders: list[Moments]
     points: list[Moments]
     to_weights: Matrix
@@ -62,9 +65,11 @@ def keep(fits: Fits, voxel: int, q: Moments, unit: float) -> None:
 
 
 @kernel
-def fit_voxels(data: Voxels, fits: Fits, tolerance: float, max_sweeps: int, refitting: bool) -> None:
-    """Fill in the results of each voxel that is not masked."""
-    for voxel in range(data.log_unit.size):
+def fit_voxels(data: Voxels, fits: Fits, first: int, tolerance: float, max_sweeps: int, budget: float) -> int:
+    """Fit voxels from the first, until a budget of sweeps is spent. Return the next that is still to be fitted."""
+    for voxel in range(first, data.log_unit.size):
+        if budget <= 0:
+            return voxel
         if not np.isfinite(data.log_unit[voxel]):
             continue
         best, converged = 0, True
@@ -72,11 +77,14 @@ def fit_voxels(data: Voxels, fits: Fits, tolerance: float, max_sweeps: int, refi
             start(data, voxel, fits.orders[k])
             energy, sweeps, settled = ascend(data, voxel, fits.orders[k], FREE, tolerance, max_sweeps, fits.traces[k])
             fits.free_energy[voxel, k], converged = energy, converged and settled
-            fits.sweeps[voxel] = max(fits.sweeps[voxel], sweeps)
+            fits.sweeps[voxel], budget = max(fits.sweeps[voxel], sweeps), budget - sweeps
             if energy > fits.free_energy[voxel, best]:
                 best = k
         q, doubtful = fits.orders[best], is_doubtful(fits.orders[best])
-        if doubtful and refitting and not refit(data, voxel, q, fits.points[best]):
-            fits.free_energy[voxel, best], converged = np.nan, False
+        if doubtful and fits.refitting:
+            budget -= SWEEPS_IN_A_REFIT
+            if not refit(data, voxel, q, fits.points[best]):
+                fits.free_energy[voxel, best], converged = np.nan, False
         fits.best[voxel], fits.converged[voxel], fits.doubtful[voxel] = best, converged, doubtful
         keep(fits, voxel, q, np.exp(data.log_unit[voxel]))
+    return data.log_unit.size

@@ -146,10 +146,10 @@ class GLMAR(Model):
         return Summariser(self)
 
     @functools.cached_property
-    def _survey(self) -> Array:
+    def _survey(self) -> list[Array]:
         starts = range(0, self.batch or 1, SCAN_BLOCK)
         blocks = (self.summariser.block(slice(start, start + SCAN_BLOCK)) for start in starts)
-        return np.hstack([[block.unit, *block.scales] for block in blocks])
+        return [np.concatenate(parts) for parts in zip(*((block.unit, *block.scales) for block in blocks))]
 
     @property
     def masked(self) -> Array:
@@ -280,12 +280,15 @@ class GLMAR(Model):
         settings = {"order": self.orders, "refit": self.refit, "lead_in": int(self.lead_in), "columns": self.columns}
         arrays = {name: getattr(self, name) for name in ("y", "X", "runs", "censored", "scored")}
         priors = {f"prior_{name}": values for name, values in self.given.items() if values.size}
-        return Description(settings, arrays | priors | {"scales": np.array(self.scales)})
+        return Description(settings, arrays | priors | self.scales._asdict())
 
     @classmethod
     def from_description(cls, description: Description) -> Self:
         settings, arrays = description
         model = cls(arrays["y"], arrays["X"], runs=arrays["runs"], censored=arrays["censored"], **settings)
         model.given = {name: arrays[f"prior_{name}"] for name in prior_terms.FAMILIES if f"prior_{name}" in arrays}
-        model.scored, model.frozen_scales = arrays["scored"].astype(bool), Scales(*arrays["scales"])
+        model.scored, model.frozen_scales = (
+            arrays["scored"].astype(bool),
+            Scales(*map(arrays.__getitem__, Scales._fields)),
+        )
         return model

@@ -43,7 +43,7 @@ def as_distributions(given: Mapping[str, Array]) -> dict[str, Any]:
 def stated_priors(model: GLMAR) -> dict[str, Any]:
     """Each prior as a distribution or, where it differs among voxels or is correlated, in words."""
     defaults = {
-        "weights": f"Normal about the series' mean level, with covariance ({PRIOR_WIDTH:g} × its sd)² n (XᵀX)⁻¹",
+        "weights": f"Normal about each run's mean level, with covariance ({PRIOR_WIDTH:g} × its sd)² n (XᵀX)⁻¹",
         "ar": Normal(mean=0, sd=1),
         "noise_variance": f"InverseGamma(shape={NOISE_SHAPE:g}, scale={NOISE_SHARE:g} × the residual variance)",
     }
@@ -59,7 +59,7 @@ def log_prior(model: GLMAR, weights: Array, ar: Array, variance: Array) -> Array
     (mean, width), (shape, scale) = shared.weights_prior(model.scales), shared.noise_prior(model.scales)
     offset = (weights @ shared.from_weights.T - mean) / width[:, None]
     total = (shared.form_log_determinant - np.sum(offset @ shared.form * offset, axis=1)) / 2
-    total += np.log(abs(shared.from_weights.diagonal())).sum() - shared.size * np.log(np.sqrt(2 * np.pi) * width)
+    total += shared.log_determinant - shared.size * np.log(np.sqrt(2 * np.pi) * width)
 
     lags = np.arange(1, ar.shape[1] + 1)
     order = np.take(model.orders, np.searchsorted(model.orders, np.max(lags * (ar != 0), axis=1, initial=0)))

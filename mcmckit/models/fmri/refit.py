@@ -8,7 +8,7 @@ The mixture's means and covariances then take the place of the factors'.
 
 import numpy as np
 
-from mcmckit.models.fmri.ascent import ar_sum, ascend, update_errors
+from mcmckit.models.fmri.ascent import ar_sum, ascend, start, update_errors
 from mcmckit.models.fmri.updates import Moments, Voxels
 from mcmckit.numerics.arrays import Matrix, Vector
 from mcmckit.numerics.jit import kernel
@@ -63,9 +63,11 @@ def blend(mean: Vector, covariance: Matrix, new_mean: Vector, new_covariance: Ma
 @kernel
 def refit(data: Voxels, voxel: int, q: Moments, point: Moments) -> bool:
     """Replace a converged q by the mixture's moments, and say whether that worked. `point` is working space."""
-    mean, variance = ar_sum(q)
-    sd = np.sqrt(variance)
-    width = min(sd, np.sqrt(data.prior_strength[voxel] * data.prior_least / q.precision))
+    # Mean field may have settled on the narrow peak at s = 0, so least squares gives a second opinion of s.
+    start(data, voxel, point)
+    (mean, variance), (plain_mean, plain_variance) = ar_sum(q), ar_sum(point)
+    sd = np.sqrt(max(variance, plain_variance))
+    width = np.sqrt(min(variance, data.prior_strength[voxel] * data.prior_least / q.precision))
     centre = (1 - mean) / sd + np.arcsinh((1 - mean) / width)
     log_total = peak = -np.inf
     scale = scale_squared = 0.0
@@ -87,7 +89,7 @@ def refit(data: Voxels, voxel: int, q: Moments, point: Moments) -> bool:
             scale += share * (point.noise_scale - scale)
             scale_squared += share * (point.noise_scale**2 - scale_squared)
             # However unlikely s = 0 is, the variance there may be great enough to matter, so the grid passes it.
-            if energy < peak - NEGLIGIBLE and direction * x > 0:
+            if energy < peak - NEGLIGIBLE and direction * gap > max(0, direction * (1 - plain_mean)):
                 break
         else:
             return False

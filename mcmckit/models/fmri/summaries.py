@@ -25,6 +25,7 @@ PRIOR_WIDTH = 5.0
 """The default prior sd of any pattern that the design can make, in units of the series' own spread."""
 NOISE_SHAPE, NOISE_SHARE = 1.0, 0.01
 """The default prior on the noise variance: its shape, and its scale as a share of the residual variance."""
+ROUNDING = 1e-14
 LEAST_NOISE = 1e-12
 """A series whose residuals are a smaller share of it than this has only rounding for noise."""
 
@@ -33,9 +34,9 @@ class Scales(NamedTuple):
     """What the default priors take from each voxel's data. All are NaN for a masked voxel."""
 
     level: Array
-    """The series' mean."""
+    """(voxel, run): the series' mean in each run."""
     spread: Array
-    """Its root mean square about that level, or about as much of the level as the design can make."""
+    """Its root mean square about those levels, or about as much of them as the design can make."""
     residual: Array
     """The root mean square of its least-squares residuals."""
 
@@ -57,6 +58,11 @@ def _pad(rows: Array) -> Array:
     return np.ascontiguousarray(np.pad(rows, [(0, _padded(len(rows)) - len(rows)), (0, 0)]))
 
 
+def _product(rows: Array, matrix: Array) -> Array:
+    """rows @ matrix, without BLAS, whose threads would compete with the fit's own."""
+    return np.einsum("vi,ij->vj", rows, matrix)
+
+
 class Summariser:
     """What the voxels of one model share: the orthonormal design, its lags, and the form of the priors."""
 
@@ -64,9 +70,14 @@ class Summariser:
         self.model, self.order, self.size = model, model.orders[-1], len(model.columns)
         self.kept, scans = int((~model.censored).sum()), np.flatnonzero(model.scored)
         basis = np.zeros(model.X.shape)
-        basis[~model.censored], self.from_weights = np.linalg.qr(model.X[~model.censored])
-        self.to_weights = np.linalg.inv(self.from_weights)
-        self.constant = basis.sum(axis=0)
+        # With each run's own columns ahead of the shared ones, their part of Q stays within that run.
+        ranks = np.argsort([len(np.unique(model.runs[column != 0])) for column in model.X.T], kind="stable")
+        basis[~model.censored], triangle = np.linalg.qr(model.X[~model.censored][:, ranks])
+        places = np.argsort(ranks)
+        self.from_weights, self.to_weights = triangle[:, places], np.linalg.inv(triangle)[places]
+        self.log_determinant = np.log(abs(triangle.diagonal())).sum()
+        within = (model.runs == np.arange(model.runs[-1] + 1)[:, None]) & ~model.censored
+        self.averages, self.constants = _pad(within / within.sum(axis=1, keepdims=True).clip(1)), within @ basis
 
         pairs = [(i, j) for j in range(self.order + 1) for i in range(j + 1)]
         require_memory(16 * len(pairs) * basis.size, f"The lagged design of order {self.order}")
@@ -76,6 +87,7 @@ class Summariser:
             lagged[pair][:, scans - j] += first / 2
             lagged[pair][:, scans - i] += second / 2
             self.gram[pair] = (lagged[pair] @ basis).ravel()
+        self.gram[abs(self.gram) < ROUNDING] = 0
         self.basis, self.lagged = _pad(basis.T), _pad(lagged.reshape(-1, len(basis)))
 
         self.form = np.eye(self.size)
@@ -84,14 +96,14 @@ class Summariser:
             sd = model.given["weights"][1]
             root = self.to_weights / sd[:, None]
             self.form, self.form_least = root.T @ root, np.linalg.norm(self.from_weights * sd, 2) ** -2
-            self.form_log_determinant = 2 * np.log(abs(root.diagonal())).sum()
+            self.form_log_determinant = -2 * (self.log_determinant + np.log(sd).sum())
 
-    def _sums(self, voxels: slice | Array) -> tuple[Array, Array, Array, Array]:
-        """For each voxel: Qᵀ y, the totals of `subtract_fit`, and the residuals' lagged products."""
+    def _sums(self, voxels: slice | Array) -> list[Array]:
+        """For each voxel: Qᵀ y, each run's mean, the totals of `subtract_fit`, and the residuals' lagged products."""
         y, scored, kept = self.model.series[:, voxels], 1.0 * self.model.scored, 1.0 - self.model.censored
-        count, censored = y.shape[1], np.flatnonzero(self.model.censored)
-        widths = len(self.basis), 3, len(self.lagged), len(self.gram)
-        fit, totals, cross, squares = (np.empty((_padded(count), width)) for width in widths)
+        count, censored, pairs = y.shape[1], np.flatnonzero(self.model.censored), len(self.gram)
+        widths = self.size, len(self.constants), 2, pairs * self.size, pairs
+        fit, level, totals, cross, squares = sums = [np.empty((_padded(count), _padded(width))) for width in widths]
         tile = np.zeros((min(TILE, _padded(count)), len(y)))
         for first in range(0, count, TILE):
             part = y[:, first : first + TILE].T
@@ -99,25 +111,26 @@ class Summariser:
             series[: len(part)], rows = part, slice(first, first + len(series))
             if censored.size:
                 series[:, censored] = 0
+            inner_products(series, self.averages, level[rows])
             inner_products(series, self.basis, fit[rows])
             subtract_fit(series, self.basis, fit[rows], kept, int(kept.argmax()), totals[rows])
             inner_products(series, self.lagged, cross[rows])
             lagged_squares(series, scored, self.order, squares[rows])
-        by_pair = cross[:count, : len(self.gram) * self.size].reshape(count, len(self.gram), self.size)
-        return fit[:count, : self.size], totals[:count], by_pair, squares[:count]
+        return [array[:count, :width] for array, width in zip(sums, widths)]
 
-    def _scales(self, fit: Array, totals: Array) -> Scales:
-        level, variation, residual = totals.T / self.kept
-        spread = residual + np.sum((fit - level[:, None] * self.constant) ** 2, axis=1) / self.kept
-        usable = (variation > 0) & np.isfinite(spread) & (residual > LEAST_NOISE**2 * (level**2 + spread))
-        return Scales(*np.where(usable, [level, np.sqrt(spread), np.sqrt(residual)], np.nan))
+    def _scales(self, fit: Array, level: Array, totals: Array) -> Scales:
+        variation, residual = totals.T / self.kept
+        spread = residual + np.sum((fit - _product(level, self.constants)) ** 2, axis=1) / self.kept
+        mean_square = residual + np.sum(fit**2, axis=1) / self.kept
+        blank = np.where((variation > 0) & (residual > LEAST_NOISE**2 * mean_square), 0, np.nan)
+        return Scales(level + blank[:, None], np.sqrt(spread) + blank, np.sqrt(residual) + blank)
 
     def weights_prior(self, scales: Scales) -> tuple[Array, Array]:
         """The prior mean of R w for each voxel, and the number that divides the root of the form's precision."""
         if "weights" in self.model.given:
-            ones = 1 + 0 * scales.level
+            ones = 1 + 0 * scales.spread
             return np.outer(ones, self.from_weights @ self.model.given["weights"][0]), ones
-        return np.outer(scales.level, self.constant), PRIOR_WIDTH * np.sqrt(self.kept) * scales.spread
+        return _product(scales.level, self.constants), PRIOR_WIDTH * np.sqrt(self.kept) * scales.spread
 
     def noise_prior(self, scales: Scales) -> tuple[float, Array]:
         """The shape, and each voxel's scale."""
@@ -126,16 +139,16 @@ class Summariser:
 
     def block(self, voxels: slice | Array) -> Block:
         """Read some voxels. One that is masked has NaN for its unit."""
-        fit, totals, cross, squares = self._sums(voxels)
+        fit, level, totals, cross, squares = self._sums(voxels)
         with np.errstate(invalid="ignore", over="ignore"):
-            own, frozen = self._scales(fit, totals), self.model.frozen_scales
+            own, frozen = self._scales(fit, level, totals), self.model.frozen_scales
             scales = own if frozen is None else Scales(*(values[voxels] for values in frozen))
             unit = own.residual + 0 * scales.residual
             (mean, width), (shape, scale) = self.weights_prior(scales), self.noise_prior(scales)
             data = Voxels(
                 count=self.model.count,
                 gram=self.gram,
-                cross=cross / unit[:, None, None],
+                cross=(cross / unit[:, None]).reshape(len(unit), len(self.gram), self.size),
                 squares=squares / unit[:, None] ** 2,
                 log_unit=np.log(unit),
                 prior_mean=(mean - fit) / unit[:, None],
@@ -148,4 +161,4 @@ class Summariser:
                 noise_shape=shape,
                 noise_scale=scale / unit**2,
             )
-            return Block(data, np.einsum("vj,ij->vi", fit, self.to_weights) + 0 * unit[:, None], unit, scales)
+            return Block(data, _product(fit, self.to_weights.T) + 0 * unit[:, None], unit, scales)

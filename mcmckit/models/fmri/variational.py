@@ -20,8 +20,10 @@ from mcmckit.posterior.factors import Factor, InverseGammaFactor, MultivariateNo
 if TYPE_CHECKING:
     from mcmckit.models.fmri.glmar import GLMAR
 
-BLOCK_WORK = 3e7
-"""Blocks are cut to about so many operations a sweep, so that Ctrl-C is heard soon."""
+TURN_WORK = 5e7
+"""Compiled code returns after about so many operations, so that Ctrl-C is heard soon."""
+BLOCK_CELLS = 2**21
+"""About how many numbers the covariances of a block hold, at most."""
 CRITERIA_CELLS = 2**19
 LONGEST_TRACE = 10_000
 SCANS_FOR_EACH_TERM = 10
@@ -38,6 +40,7 @@ class VoxelFactors(Approximation):
             estimate, turn = np.einsum("vj,ij->vi", estimate, contrasts), contrasts @ turn
         (count, kept), size, order, blank = estimate.shape, len(model.columns), model.orders[-1], 0 * self.block.unit
         self.fits = Fits(
+            refitting=refit,
             orders=[Moments.empty(size, order) for order in model.orders],
             points=[Moments.empty(size, order) for order in model.orders],
             to_weights=turn,
@@ -55,8 +58,11 @@ class VoxelFactors(Approximation):
         self._members: Any = slice(None) if model.batch else 0
 
     def ascend(self, tolerance: float, max_sweeps: int, halted: Callable[[], bool]) -> Ascent:
-        fits = self.fits
-        fit_voxels(self.block.data, fits, tolerance, max_sweeps, self.refit)
+        fits, done, budget = self.fits, 0, TURN_WORK / (len(self.model.columns) ** 3 + 2000)
+        while done == 0 or (done < len(fits.best) and not halted()):
+            done = fit_voxels(self.block.data, fits, done, tolerance, max_sweeps, budget)
+        for results in (fits.weights, fits.ar, fits.ar_covariance, fits.noise_scale):
+            results[done:] = np.nan
         energy, trace = fits.free_energy[np.arange(len(fits.best)), fits.best], fits.traces[fits.best[0]]
         ends = (values[self._members] for values in (energy, fits.converged > 0, fits.sweeps))
         return Ascent(*ends, None if self.model.batch else trace[~np.isnan(trace)])  # type: ignore[call-arg]
@@ -88,11 +94,11 @@ class VoxelFactors(Approximation):
 class VariationalView(MeanFieldView):
     """q(weights) q(ar) q(noise variance), for each voxel. Given `contrasts`, it keeps those in the weights' place."""
 
-    tolerance = 1e-5
+    tolerance, max_sweeps = 1e-5, 5000
 
     def __init__(self, model: GLMAR, contrasts: Array | None = None) -> None:
         self.model, self.batch, self.contrasts = model, model.batch, contrasts
-        self.block = int(np.clip(BLOCK_WORK / len(model.orders) / (len(model.columns) ** 3 + 2000), 8, 1024))
+        self.block = int(np.clip(BLOCK_CELLS // len(model.columns) ** 2, 4, 1024))
 
     def start(self, rng: np.random.Generator, init: Mapping[str, Array], members: slice) -> Approximation:
         if init:

@@ -1,0 +1,102 @@
+"""How right the variational GLMAR is: against Gibbs, against the truth, and against nilearn.
+
+    python examples/fmri_accuracy.py [data folder]
+
+The real data are read from the folders fmri_attention_roi and fmri_haxby_slice, under the argument or MCMCKIT_DATA.
+"""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+from scipy import signal
+
+import mcmckit as mk
+from mcmckit.io.bids import read_confounds, read_events, read_series
+from mcmckit.io.fmri_design import canonical_response, fmri_design
+from mcmckit.io.images import Images
+from mcmckit.models.fmri.contrasts import contrast
+
+PAPER_AR = (0.3, 0.15, 0.1, -0.1, 0.05, 0.1)
+TRUE_ORDERS = [(), (0.3,), (0.3, 0.2), (0.3, 0.1, 0.2)]
+HAXBY_SHIFT = -5.0
+"""These onsets behave as if they already included the haemodynamic delay."""
+
+
+def block_design(scans=680, conditions=8):
+    """Blocks of 20 s with rests between, 2 s a scan, and a constant."""
+    times, onsets = 2.0 * np.arange(scans), np.arange(10, 2 * scans - 20, 40.0)
+    each = (onsets[k::conditions] for k in range(conditions))
+    return np.column_stack([*(canonical_response(times, o, 20 + 0 * o, 1 + 0 * o) for o in each), np.ones(scans)])
+
+
+def simulate(rng, X, ar, voxels):
+    """Series with stationary AR errors, and their true weights."""
+    weights = rng.normal(size=(voxels, X.shape[1])) + 100 * (X == 1).all(axis=0)
+    noise = signal.lfilter([1], [1, *np.negative(ar)], rng.normal(size=(len(X) + 100, voxels)), axis=0)[100:]
+    return X @ weights.T + noise, weights
+
+
+def against_gibbs(y, X, order, refit=True, draws=10_000):
+    """The largest error of a mean, in sds, and the range of the ratio of the weights' sds to Gibbs's."""
+    model = mk.GLMAR(y, X, order, refit=refit)
+    fit, exact = mk.sample(model), mk.sample(model, mk.Gibbs(), draws=draws // 4, seed=1)
+    ratio = fit.sd("weights") / exact.sd("weights")
+    return max(np.max(abs(fit.mean(n) - exact.mean(n)) / exact.sd(n)) for n in fit), ratio.min(), ratio.max()
+
+
+def order_and_coverage(rng, ar, voxels=1000):
+    """How often the free energy finds the true order among 0 to 5, and a 95% interval holds the true weight."""
+    y, weights = simulate(rng, X := block_design(), ar, voxels)
+    fit = mk.sample(mk.GLMAR(y, X, range(6)))
+    low, high = fit.factors["weights"].hdi(0.95)
+    return np.mean(fit.details["order"] == len(ar)), np.mean((low < weights) & (weights < high))
+
+
+def attention(data):
+    """The series, and a design of its three conditions and its own 19 nuisance columns."""
+    folder = Path(data, "fmri_attention_roi")
+    series, times = read_series(folder / "bold.csv")
+    conditions = fmri_design(times, read_events(folder / "events.csv"), hrf="canonical", high_pass=0)
+    return series["bold"], conditions.drop(columns="constant").join(read_confounds(folder / "confounds.csv")[0])
+
+
+def haxby(data):
+    """House minus face over 12 runs: the volume of effect over sd, and nilearn's z map with its own design."""
+    from nilearn.glm.first_level import FirstLevelModel
+
+    folder = Path(data, "fmri_haxby_slice")
+    images = Images(sorted(folder.glob("run-*_slice_bold.nii.gz")), folder / "slice_mask.nii.gz")
+    events = [read_events(path) for path in sorted(folder.glob("run-*_events.tsv"))]
+    designs = [fmri_design(times, one, shift=HAXBY_SHIFT) for times, one in zip(images.scan_times(), events)]
+    result = contrast(mk.sample(mk.GLMAR(np.split(images.read(), 12), designs, order=1)), "house - face")
+
+    shifted = [one.assign(onset=one["onset"] + HAXBY_SHIFT).drop(columns="modulation") for one in events]
+    with warnings.catch_warnings(action="ignore"):
+        peer = FirstLevelModel(t_r=2.5, hrf_model="spm", noise_model="ar1", mask_img=folder / "slice_mask.nii.gz")
+        z = peer.fit(images.paths, shifted).compute_contrast("house - face").get_fdata()
+    return images.volume(result.effect / result.sd), z
+
+
+def main(data=None):
+    rng, line = np.random.default_rng(0), "{}: means within {:.3f} sd, the weights' sds {:.2f} to {:.2f} of Gibbs's"
+    y = simulate(rng, X := block_design(), PAPER_AR, 1)[0][:, 0]
+    print(line.format("680 scans, 9 regressors, AR(6)", *against_gibbs(y, X, 6)))
+    for ar in TRUE_ORDERS:
+        print("a = {}: true order in {:.1%}, 95% intervals cover {:.1%}".format(ar, *order_and_coverage(rng, ar)))
+    if not (data := data or os.environ.get("MCMCKIT_DATA")):
+        return print("No data folder was given, so the real data are left out.")
+    # At AR(6) the slow weights have long tails, and Gibbs needs many draws to measure their sds.
+    for order, refit, draws in [(3, True, 10_000), (6, False, 400_000), (6, True, 400_000)]:
+        errors = against_gibbs(*attention(data), order, refit, draws)
+        print(line.format(f"attention, AR({order}), refit={refit}, {draws:,} draws", *errors))
+    ours, theirs = haxby(data)
+    inside, peak = np.isfinite(ours), np.unravel_index(np.nanargmax(ours), ours.shape)
+    correlation = np.corrcoef(ours[inside], theirs[inside])[0, 1]
+    print(f"Haxby, house - face: correlation {correlation:.4f} with nilearn's z; peak at {tuple(map(int, peak))}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
