@@ -16,7 +16,7 @@ from mcmckit.io.tables import read_table
 from mcmckit.numerics.arrays import Array
 
 MOTION = ["trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"]
-OUTLIERS = re.compile(r"(motion_outlier|non_steady_state_outlier)_?\d*")
+OUTLIERS = re.compile(r"(motion|non.steady.state).outlier.?\d*", re.IGNORECASE)
 TIME = re.compile(r"(t|times?|seconds)([ _]?[(\[]?(s|sec|seconds)[)\]]?)?", re.IGNORECASE)
 BOOKKEEPING = re.compile(r"run|scan|volume|frame|index|column 1|unnamed: 0", re.IGNORECASE)
 """Columns that number the rows, and hold no measurement."""
@@ -97,9 +97,11 @@ class Confounds(NamedTuple):
     censored: Array
 
 
-def _chosen(names: list[str], patterns: Sequence[str] | None, path: FilePath) -> list[str]:
+def _chosen(table: pd.DataFrame, patterns: Sequence[str] | None, path: FilePath) -> list[str]:
+    """The columns that the patterns match. By default, all but row numbers, times, outlier flags and remarks."""
+    names = [name for name in table if not any(kind.fullmatch(name) for kind in (BOOKKEEPING, TIME, OUTLIERS))]
     if patterns is None:
-        return MOTION if set(MOTION) <= set(names) else names
+        return [n for n in names if table[n].dtype.kind in "fi" or table[n].str.match(r"\W*\d", na=False).any()]
     chosen = []
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         if not (matches := [pattern] if pattern in names else fnmatch.filter(names, pattern)):
@@ -108,10 +110,6 @@ def _chosen(names: list[str], patterns: Sequence[str] | None, path: FilePath) ->
             )
         chosen += matches
     return list(dict.fromkeys(chosen))
-
-
-def _measurements(table: pd.DataFrame) -> list[str]:
-    return [name for name in table if not any(kind.fullmatch(name) for kind in (BOOKKEEPING, TIME, OUTLIERS))]
 
 
 def read_confounds(
@@ -153,7 +151,8 @@ def read_confounds(
         table = table[_numeric(table, label, path) == run]
         if table.empty:
             raise ValueError(f"{path} has no rows for run {run}.")
-    names = _chosen(_measurements(table), columns, path)
+    motion = [found for name in MOTION if (found := _find(table, name))]
+    names = motion if columns is None and len(motion) == len(MOTION) else _chosen(table, columns, path)
     regressors = pd.DataFrame({name: _numeric(table, name, path) for name in names}, table.index, dtype=float)
     if empty := [name for name in names if regressors[name].isna().all()]:
         raise ValueError(f"{path}: the columns {empty} are n/a throughout. Choose others.")
@@ -175,10 +174,9 @@ def read_series(
     table = _scan_table(path, options)
     if (label := _find(table, "run")) and table[label].nunique() > 1:
         raise ValueError(f"{path} holds several runs. Give each its own file, so that no lag reaches across them.")
-    names = _measurements(table)
-    if not (names := names if columns is None else _chosen(names, columns, path)):
-        raise ValueError(f"{path} has no series: its columns are {list(table)}.")
-    series = pd.DataFrame({name: _numeric(table, name, path) for name in names})
+    series = pd.DataFrame({name: _numeric(table, name, path) for name in _chosen(table, columns, path)})
+    if series.isna().all(axis=None):
+        raise ValueError(f"{path} has no series of numbers: its columns are {list(table)}.")
     clock = next(filter(TIME.fullmatch, table), None)
     if clock is None or len(table) < 2:
         return series, None

@@ -60,7 +60,8 @@ def plot_maps(
 
     cells = figure.add_gridspec(rows, columns, left=0.02, right=0.94, bottom=0.04, top=1 - 0.14 / rows, wspace=0.25)
     for place, (title, panel) in enumerate(panels.items()):
-        ax, bar = cells[place].subgridspec(1, 2, width_ratios=[50 / columns, 1], wspace=0.04).subplots()
+        parts = cells[place].subgridspec(1, 2, width_ratios=[50 / columns, 1], wspace=0.04)
+        ax, bar = figure.add_subplot(parts[0]), figure.add_subplot(parts[1])
         ax.set_title(plain(title), fontsize=11)
         scale = ScalarMappable(Normalize(panel.low, panel.high), panel.colours)
         figure.colorbar(scale, bar, ticks=MaxNLocator(5, integer=panel.whole_numbers))

@@ -138,6 +138,11 @@ def test_a_lost_scan_does_not_shift_a_series(text, message, tmp_path):
         read_series(write(tmp_path / "s.csv", text))
 
 
+def test_headers_in_capitals_and_a_column_of_remarks_change_nothing(tmp_path):
+    regressors, censored = read_confounds(write(tmp_path / "c.csv", "CSF,Motion Outlier00,Notes\n1,0,fine\n2,1,\n"))
+    assert list(regressors) == ["CSF"] and censored.tolist() == [False, True]
+
+
 @pytest.mark.filterwarnings("ignore:.*null duration")
 def test_the_design_is_nilearns_with_or_without_it():
     theirs = make_first_level_design_matrix(TIMES, EVENTS, "spm").reset_index(drop=True)
