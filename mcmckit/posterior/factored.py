@@ -140,7 +140,9 @@ class FactoredPosterior(Posterior):
 
     def problems(self) -> list[str]:
         view = self._view
-        found = ["The fit was interrupted, so it is unfinished."] if self.partial else []
+        if self.partial:
+            return ["The fit was interrupted, so it is unfinished. What it did not reach is NaN."]
+        found = []
         fitted, finite = ~np.asarray(view.left_out(self)), np.isfinite(self.free_energy)
 
         def share(bad: Array) -> str:

@@ -56,7 +56,9 @@ def plot_maps(
 
     def image(values: Array) -> Any:
         whole = images.as_image(values)
-        return type(whole)(np.nan_to_num(whole.get_fdata(), posinf=0, neginf=0), whole.affine)
+        finite = type(whole)(np.nan_to_num(whole.get_fdata(), posinf=0, neginf=0), whole.affine)
+        # Left to nilearn, an oblique background is resampled by splines, which ring at the mask's edge.
+        return require("nilearn.image", "fmri").reorder_img(finite, resample="nearest")
 
     cells = figure.add_gridspec(rows, columns, left=0.02, right=0.94, bottom=0.04, top=1 - 0.14 / rows, wspace=0.25)
     for place, (title, panel) in enumerate(panels.items()):

@@ -85,6 +85,7 @@ def fit_voxels(data: Voxels, fits: Fits, first: int, tolerance: float, max_sweep
             budget -= SWEEPS_IN_A_REFIT
             if not refit(data, voxel, q, fits.points[best]):
                 fits.free_energy[voxel, best], converged = np.nan, False
+                q.weights[0] = q.weights_matrix[0, 0] = q.ar[0] = q.noise_scale = np.nan
         fits.best[voxel], fits.converged[voxel], fits.doubtful[voxel] = best, converged, doubtful
         keep(fits, voxel, q, np.exp(data.log_unit[voxel]))
     return data.log_unit.size
