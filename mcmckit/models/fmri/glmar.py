@@ -22,7 +22,9 @@ from mcmckit.numerics.memory import require_memory
 
 LARGEST_COPY = 2**22
 """Data with more numbers than this are read in place, and never copied."""
-SCAN_BLOCK = 2048
+SURVEY_VOXELS = 2048
+LARGEST_GROWTH = 1e12
+"""Beyond this, a simulated series has lost its noise to rounding."""
 
 
 class GLMAR(Model):
@@ -147,8 +149,8 @@ class GLMAR(Model):
 
     @functools.cached_property
     def _survey(self) -> list[Array]:
-        starts = range(0, self.batch or 1, SCAN_BLOCK)
-        blocks = (self.summariser.block(slice(start, start + SCAN_BLOCK)) for start in starts)
+        starts = range(0, self.batch or 1, SURVEY_VOXELS)
+        blocks = (self.summariser.block(slice(start, start + SURVEY_VOXELS)) for start in starts)
         return [np.concatenate(parts) for parts in zip(*((block.unit, *block.scales) for block in blocks))]
 
     @property
@@ -235,9 +237,15 @@ class GLMAR(Model):
         require_memory(16 * len(weights) * self.y.size, f"Simulating {len(weights)} sets of data")
         fitted = np.tensordot(self.X, weights, (1, 2))
         errors, sd = self.series[:, None] - fitted, np.sqrt(variance)
+        bound = LARGEST_GROWTH * (sd + np.fmax.reduce(abs(errors), axis=0))
         for scan in np.flatnonzero(self.scored):
             past = errors[scan - ar.shape[2] : scan][::-1]
             errors[scan] = np.einsum("dvi,idv->dv", ar, past) + sd * rng.standard_normal(sd.shape)
+            if (exploded := abs(errors[scan]) > bound).any():
+                raise ValueError(
+                    f"A series simulated with ar = {ar[exploded][0].round(2).tolist()} explodes. To simulate from the "
+                    'prior, give one that keeps the errors stationary, such as {"ar": mk.Normal(mean=0, sd=0.2)}.'
+                )
         errors += fitted
         errors[~self.scored] = self.series[~self.scored, None]
         return {"y": errors.swapaxes(0, 1).reshape(len(weights), *self.y.shape)}

@@ -237,6 +237,11 @@ def test_bad_input_is_refused_with_its_cause(changes, message):
         mk.sample(mk.GLMAR(**{"y": Y, "X": X} | changes))
 
 
+def test_an_exploding_simulation_is_refused():
+    with pytest.raises(ValueError, match="explodes"):
+        mk.prior_predictive(mk.GLMAR(Y[:, 0], X), seed=1)
+
+
 def test_a_short_series_is_warned_of():
     with pytest.warns(mk.SamplingWarning, match="only 24 more scans"):
         mk.sample(mk.GLMAR(Y[:30, 0], np.ones(30), 5))
