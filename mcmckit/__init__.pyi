@@ -87,6 +87,7 @@ from mcmckit.models.conjugate import DirichletMultinomial as DirichletMultinomia
 from mcmckit.models.conjugate import GammaPoisson as GammaPoisson
 from mcmckit.models.conjugate import NormalKnownVariance as NormalKnownVariance
 from mcmckit.models.conjugate import NormalUnknownVariance as NormalUnknownVariance
+from mcmckit.models.fmri.glmar import GLMAR as GLMAR
 from mcmckit.models.log_density import LogDensity as LogDensity
 from mcmckit.models.on_graph import GraphModel as GraphModel
 from mcmckit.models.regression.anova import Anova as Anova
@@ -106,6 +107,7 @@ from mcmckit.report.plots_of_estimates import plot_compare as plot_compare
 from mcmckit.report.plots_of_estimates import plot_forest as plot_forest
 from mcmckit.report.plots_of_estimates import plot_posterior as plot_posterior
 from mcmckit.samplers.gibbs import Gibbs as Gibbs
+from mcmckit.samplers.mean_field import MeanField as MeanField
 from mcmckit.samplers.metropolis import Metropolis as Metropolis
 from mcmckit.samplers.nuts import NUTS as NUTS
 from mcmckit.sampling.sample import Interrupted as Interrupted
