@@ -17,7 +17,7 @@ import mcmckit as mk
 from mcmckit.io.bids import read_confounds, read_events, read_series
 from mcmckit.io.fmri_design import canonical_response, fmri_design
 from mcmckit.io.images import Images
-from mcmckit.models.fmri.contrasts import contrast
+from mcmckit.models.fmri.contrasts import glm_contrast
 
 PAPER_AR = (0.3, 0.15, 0.1, -0.1, 0.05, 0.1)
 TRUE_ORDERS = [(), (0.3,), (0.3, 0.2), (0.3, 0.1, 0.2)]
@@ -71,7 +71,7 @@ def haxby(data):
     images = Images(sorted(folder.glob("run-*_slice_bold.nii.gz")), folder / "slice_mask.nii.gz")
     events = [read_events(path) for path in sorted(folder.glob("run-*_events.tsv"))]
     designs = [fmri_design(times, one, shift=HAXBY_SHIFT) for times, one in zip(images.scan_times(), events)]
-    result = contrast(mk.sample(mk.GLMAR(np.split(images.read(), 12), designs, order=1)), "house - face")
+    result = glm_contrast(mk.sample(mk.GLMAR(np.split(images.read(), 12), designs, order=1)), "house - face")
 
     shifted = [one.assign(onset=one["onset"] + HAXBY_SHIFT).drop(columns="modulation") for one in events]
     with warnings.catch_warnings(action="ignore"):

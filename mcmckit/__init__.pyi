@@ -78,8 +78,13 @@ from mcmckit.graph.matrices import diagonal as diagonal
 from mcmckit.graph.matrices import inverse as inverse
 from mcmckit.interface.model import Model as Model
 from mcmckit.interface.model import ModelWarning as ModelWarning
+from mcmckit.interface.sampler import Interrupted as Interrupted
 from mcmckit.interface.sampler import Sampler as Sampler
 from mcmckit.interface.step import Chain as Chain
+from mcmckit.io.bids import read_confounds as read_confounds
+from mcmckit.io.bids import read_events as read_events
+from mcmckit.io.fmri_design import fmri_design as fmri_design
+from mcmckit.io.images import Images as Images
 from mcmckit.io.tables import read_table as read_table
 from mcmckit.models.conjugate import BetaBinomial as BetaBinomial
 from mcmckit.models.conjugate import ConjugateRegression as ConjugateRegression
@@ -87,7 +92,9 @@ from mcmckit.models.conjugate import DirichletMultinomial as DirichletMultinomia
 from mcmckit.models.conjugate import GammaPoisson as GammaPoisson
 from mcmckit.models.conjugate import NormalKnownVariance as NormalKnownVariance
 from mcmckit.models.conjugate import NormalUnknownVariance as NormalUnknownVariance
+from mcmckit.models.fmri.contrasts import glm_contrast as glm_contrast
 from mcmckit.models.fmri.glmar import GLMAR as GLMAR
+from mcmckit.models.fmri.maps import fit_maps as fit_maps
 from mcmckit.models.log_density import LogDensity as LogDensity
 from mcmckit.models.on_graph import GraphModel as GraphModel
 from mcmckit.models.regression.anova import Anova as Anova
@@ -110,7 +117,6 @@ from mcmckit.samplers.gibbs import Gibbs as Gibbs
 from mcmckit.samplers.mean_field import MeanField as MeanField
 from mcmckit.samplers.metropolis import Metropolis as Metropolis
 from mcmckit.samplers.nuts import NUTS as NUTS
-from mcmckit.sampling.sample import Interrupted as Interrupted
 from mcmckit.sampling.sample import sample as sample
 from mcmckit.workflow.calibration import calibrate as calibrate
 from mcmckit.workflow.checks import p_values as p_values

@@ -24,7 +24,9 @@ def as_chains(draws: ArrayLike) -> Array:
     return array
 
 
-def each_scalar(statistic: Callable[[Array], Array], draws: ArrayLike, outputs: int | None = None) -> Any:
+def each_scalar(
+    statistic: Callable[[Array], Array], draws: ArrayLike, outputs: int | None = None, warn: bool = True
+) -> Any:
     """The statistic, which maps (scalar, chain, draw) to (scalar,) or (scalar, outputs), for every scalar.
 
     A scalar with a draw that is not finite gives NaN, and a warning.
@@ -40,7 +42,7 @@ def each_scalar(statistic: Callable[[Array], Array], draws: ArrayLike, outputs: 
         if finite.any():
             with np.errstate(divide="ignore", invalid="ignore"):
                 result[start : start + width][finite] = statistic(block if finite.all() else block[finite])
-    if spoiled:
+    if spoiled and warn:
         message = (
             f"{spoiled} of {len(result)} quantities have draws that are NaN or infinite, so the result is NaN there."
         )

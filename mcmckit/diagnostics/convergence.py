@@ -137,5 +137,5 @@ def mcse(draws: ArrayLike, method: str = "mean") -> Any:
 
 
 def convergence(draws: ArrayLike) -> Array:
-    """Bulk ESS, tail ESS and R-hat along a last axis, for less work than the three apart."""
-    return each_scalar(_if_long_enough(_all_three), draws, outputs=3)
+    """Bulk ESS, tail ESS and R-hat along a last axis, for less work than the three apart. It does not warn."""
+    return each_scalar(_if_long_enough(_all_three), draws, outputs=3, warn=False)

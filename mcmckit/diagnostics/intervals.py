@@ -22,7 +22,8 @@ def _shortest(ordered: Array, prob: float) -> Array:
     return np.take_along_axis(ordered, starts[:, None] + [0, span], axis=1)
 
 
-def _check_prob(prob: float) -> None:
+def check_prob(prob: float) -> None:
+    """Refuse an interval's probability that is not between 0 and 1."""
     if not 0 < prob < 1:
         raise ValueError(f"prob must be between 0 and 1, such as 0.95, not {prob!r}.")
 
@@ -37,7 +38,7 @@ def hdi(draws: ArrayLike, prob: float = 0.95, multimodal: bool = False) -> Array
     >>> hdi(np.random.default_rng(0).exponential(size=(4, 50_000))).round(1)
     array([0., 3.])
     """
-    _check_prob(prob)
+    check_prob(prob)
     if not multimodal:
         return each_scalar(lambda x: _shortest(_sorted(x), prob), draws, outputs=2)
     values = as_chains(draws)
@@ -133,7 +134,7 @@ def rope(draws: ArrayLike, region: tuple[float, float], prob: float = 0.95) -> R
     """
     if np.shape(region) != (2,) or not region[0] < region[1]:
         raise ValueError(f"A ROPE is a pair (low, high) with low below high, not {region!r}.")
-    _check_prob(prob)
+    check_prob(prob)
     low, high = region
 
     def statistic(x: Array) -> Array:

@@ -34,6 +34,16 @@ class Run(NamedTuple):
     progress: bool
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during sampling. `posterior` has the draws so far, marked as partial, or is None if none were kept."""
+
+    def __init__(self, posterior: Posterior | None) -> None:
+        super().__init__(
+            "No draws were kept." if posterior is None else "The draws so far are in this error's .posterior."
+        )
+        self.posterior = posterior
+
+
 class Sampler:
     """A way to a posterior. The shortest subclass defines `step` alone.
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import numpy as np
 from scipy import special
 
-from mcmckit.diagnostics.intervals import _check_prob
+from mcmckit.diagnostics.intervals import check_prob
 from mcmckit.numerics.arrays import Array
 
 BISECTIONS = 45
@@ -53,7 +53,7 @@ class Factor:
 
     def hdi(self, prob: float) -> tuple[Array, Array]:
         """The ends of each unknown's shortest interval. This default suits a Gaussian marginal."""
-        _check_prob(prob)
+        check_prob(prob)
         reach = special.ndtri(0.5 + prob / 2) * self.sd
         return self.mean - reach, self.mean + reach
 
@@ -125,7 +125,7 @@ class MultivariateNormalFactor(Factor):
 
 def _level_ends(shape: Array, prob: float, offset: int) -> tuple[Array, Array]:
     """The ends that hold `prob` of a standard gamma variable, and at which x^(shape + offset) exp(-x) is equal."""
-    _check_prob(prob)
+    check_prob(prob)
     distinct, position = np.unique(shape, return_inverse=True)
     least, most = np.zeros(distinct.shape), np.full(distinct.shape, 1 - prob)
     for _ in range(BISECTIONS):

@@ -1,10 +1,8 @@
 """Reasons not to trust a posterior, in plain words."""
 
-import warnings
 
 import numpy as np
 
-from mcmckit.diagnostics.columns import SamplingWarning
 from mcmckit.diagnostics.convergence import FEWEST_DRAWS
 from mcmckit.numerics.arrays import Array
 from mcmckit.posterior.posterior import Posterior
@@ -38,8 +36,7 @@ def problems(posterior: Posterior) -> list[str]:
     if length < FEWEST_DRAWS:
         return [*found, f"Chains of {length} draws are too short to check. Use more draws."]
 
-    with warnings.catch_warnings(action="ignore", category=SamplingWarning):
-        table = np.vstack([posterior.convergence(name) for name in posterior.names])
+    table = np.vstack([posterior.convergence(name) for name in posterior.names])
     labels = [label for name in posterior.names for label in posterior.labels(name)]
     size, rhat = table[:, :2].min(axis=1), table[:, 2]
     if (bad := np.isnan(rhat)).any():

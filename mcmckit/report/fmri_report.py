@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 from mcmckit.io.images import Images
-from mcmckit.models.fmri.contrasts import contrast
+from mcmckit.models.fmri.contrasts import glm_contrast
 from mcmckit.models.fmri.glmar import GLMAR
 from mcmckit.models.fmri.maps import Maps
 from mcmckit.numerics.arrays import Array
@@ -86,7 +86,7 @@ def contrast_table(posterior: Posterior, names: list[str], study: Study) -> pd.D
     """A row for each series and contrast."""
     tables = []
     for name, definition in study.contrasts.items():
-        result = contrast(posterior, definition)
+        result = glm_contrast(posterior, definition)
         low, high = result.hdi()
         columns = {"effect": result.effect, "sd": result.sd, "hdi_low": low, "hdi_high": high}
         columns[f"P(effect > {study.threshold:g})"] = result.probability(study.threshold)

@@ -13,6 +13,7 @@ from mcmckit.models.regression.prediction import predict
 from mcmckit.models.regression.regression import Regression
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.report.style import BLUE, INK, axes_or_new, colour, plain
+from mcmckit.workflow.checks import are_whole, beside_replicates
 
 MOST_POINTS = 5000
 MOST_LINES = 6
@@ -29,14 +30,14 @@ def plot_predictive(
     >>> mk.plot_predictive(mk.sample(mk.GammaPoisson(counts=[4, 7, 5, 6]), seed=1)).get_xlabel()
     'counts'
     """
-    replicated, observed = posterior.predictive(draws, seed), posterior.model.observed
+    observed = beside_replicates(posterior, draws, seed)
     name = next(iter(observed)) if name is None else name
     if name not in observed:
         raise ValueError(f"There are no data named {name!r}: the model has {list(observed)}.")
-    data, replicates, ax = np.ravel(observed[name]), replicated[name], axes_or_new(ax)
+    (data, replicates), ax = observed[name], axes_or_new(ax)
     low, high = np.quantile(replicates, [0.002, 0.998], method="nearest")
     low, high, bins = min(low, data.min()), max(high, data.max()), int(np.clip(2 * data.size**0.4, 8, 60))
-    if (data == np.round(data)).all() and (replicates == np.round(replicates)).all():
+    if are_whole(data, replicates):
         width = np.ceil((high - low + 1) / 60)
         edges = np.arange(low - 0.5, high + width, width)
     else:

@@ -11,10 +11,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-import mcmckit
 from mcmckit.interface.mean_field import Approximation, Ascent, MeanFieldView
 from mcmckit.interface.model import Model
-from mcmckit.interface.sampler import Run, RunLength, Solver
+from mcmckit.interface.sampler import Interrupted, Run, RunLength, Solver
 from mcmckit.numerics.arrays import Array
 from mcmckit.numerics.memory import require_memory
 from mcmckit.numerics.threads import work_on_threads
@@ -83,9 +82,7 @@ class MeanField(Solver):
             threads, label = min(run.threads, len(waiting)), "Fitting" if run.progress else None
             work_on_threads(take_turn, threads, size * restarts, lambda: best.offered, label, halted.set)
         except KeyboardInterrupt:
-            raise mcmckit.Interrupted(
-                best.posterior(model, info | {"partial": True}) if best.offered else None
-            ) from None
+            raise Interrupted(best.posterior(model, info | {"partial": True}) if best.offered else None) from None
         return best.posterior(model, info)
 
 

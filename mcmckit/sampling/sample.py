@@ -13,7 +13,7 @@ import numpy as np
 import mcmckit
 from mcmckit.diagnostics.columns import SamplingWarning
 from mcmckit.interface.model import Model
-from mcmckit.interface.sampler import Run, RunLength, Sampler, Solver
+from mcmckit.interface.sampler import Interrupted, Run, RunLength, Sampler, Solver
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.sampling.chains import ChainRunner
 
@@ -33,16 +33,6 @@ NEEDS = {
     "latent_path": "a latent path",
     "mean_field": "mean-field updates",
 }
-
-
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during sampling. `posterior` has the draws so far, marked as partial, or is None if none were kept."""
-
-    def __init__(self, posterior: Posterior | None) -> None:
-        super().__init__(
-            "No draws were kept." if posterior is None else "The draws so far are in this error's .posterior."
-        )
-        self.posterior = posterior
 
 
 def sample(

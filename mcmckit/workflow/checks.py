@@ -40,6 +40,21 @@ def prior_predictive(model: Model, draws: int = 200, seed: int | None = None) ->
     return model.simulate_many(model.draw_prior(rng, whole("draws", draws, 1)), rng)
 
 
+def beside_replicates(posterior: Posterior, draws: int, seed: int | None) -> dict[str, tuple[Array, Array]]:
+    """Each observed array with its posterior predictive replicates. One that has gaps is flattened to lose them."""
+    pairs = {}
+    for name, replicates in posterior.predictive(draws, seed).items():
+        data = posterior.model.observed[name]
+        seen = np.isfinite(data) & np.isfinite(replicates[0])
+        pairs[name] = (data, replicates) if seen.all() else (data[seen], replicates[:, seen])
+    return pairs
+
+
+def are_whole(*arrays: Array) -> bool:
+    """Whether the arrays hold only whole numbers."""
+    return all((array == np.round(array)).all() for array in arrays)
+
+
 def p_values(
     posterior: Posterior,
     statistics: Mapping[str, Callable[[Array], float]] | None = None,
@@ -58,19 +73,17 @@ def p_values(
     >>> float(mk.p_values(post).loc["sd", "p"])
     0.0
     """
-    observed = posterior.model.observed
-    cells = sum(np.size(data) for data in observed.values())
-    replicated = posterior.predictive(
-        int(np.clip(MOST_CELLS // max(cells, 1), 20, 500)) if draws is None else draws, seed
+    cells = sum(np.size(data) for data in posterior.model.observed.values())
+    checked = beside_replicates(
+        posterior, int(np.clip(MOST_CELLS // max(cells, 1), 20, 500)) if draws is None else draws, seed
     )
     rows = {}
-    for name, data in observed.items():
-        counts = bool((data == np.round(data)).all() and (replicated[name][0] == np.round(replicated[name][0])).all())
-        usual = STATISTICS | ({"zeros": lambda x: float(np.mean(x == 0))} if counts else {})
+    for name, (data, replicates) in checked.items():
+        usual = STATISTICS | ({"zeros": lambda x: float(np.mean(x == 0))} if are_whole(data, replicates[0]) else {})
         for label, statistic in (usual if statistics is None else statistics).items():
-            actual, simulated = statistic(data), np.array([statistic(replicate) for replicate in replicated[name]])
+            actual, simulated = statistic(data), np.array([statistic(replicate) for replicate in replicates])
             p = np.mean((simulated > actual) + 0.5 * (simulated == actual))
-            rows[label if len(observed) == 1 else f"{name}: {label}"] = [
+            rows[label if len(checked) == 1 else f"{name}: {label}"] = [
                 actual,
                 *np.quantile(simulated, [0.025, 0.5, 0.975]),
                 p,

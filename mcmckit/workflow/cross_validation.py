@@ -14,7 +14,8 @@ from mcmckit.workflow.many import sample_many
 
 def _log_predictive(model: Model, posterior: Posterior) -> Array:
     blocks = model.log_likelihood_blocks(posterior.pooled())
-    return np.concatenate([log_sum_exp(block.T) - np.log(len(block)) for block in blocks])
+    flat = np.concatenate([log_sum_exp(block.T) - np.log(len(block)) for block in blocks])
+    return flat if flat.size == model.count else flat.reshape(-1, model.count)
 
 
 def kfold(posterior: Posterior, folds: Any = 10, seed: int = 1, **settings: Any) -> Criterion:
@@ -48,7 +49,8 @@ def kfold(posterior: Posterior, folds: Any = 10, seed: int = 1, **settings: Any)
     fits = sample_many({f"fold {k + 1}": model.subset(fold != k) for k in range(len(names))}, seed=seed, **settings)
     for name, error in fits.failures.items():
         raise ValueError(f"Cross-validation failed in {name}: {error}") from error
-    pointwise = np.empty(model.count)
+    within = _log_predictive(model, posterior)
+    pointwise = np.empty_like(within)
     for k, fit in enumerate(fits.values()):
-        pointwise[fold == k] = _log_predictive(model.subset(fold == k), fit)
-    return Criterion("K-fold", pointwise, (_log_predictive(model, posterior) - pointwise).sum())
+        pointwise[..., fold == k] = _log_predictive(model.subset(fold == k), fit)
+    return Criterion("K-fold", pointwise, (within - pointwise).sum(axis=-1))

@@ -97,3 +97,12 @@ def test_decisions():
         "undecided",
     ]
     assert mk.decide(post).loc["x", "direction"] == 1
+
+
+def test_checks_and_folds_allow_for_a_batch_and_for_censored_scans():
+    y = np.random.default_rng(1).normal(size=(120, 3))
+    y[40] = np.nan
+    post = mk.sample(mk.GLMAR(y, np.ones((120, 1)), order=1, censored=[40]), seed=1)
+    assert mk.p_values(post).notna().all(axis=None) and mk.plot_predictive(post).has_data()
+    folds = mk.kfold(post, folds=4)
+    assert folds.pointwise.shape == (3, 117) and (abs(folds.elpd - mk.loo(post).elpd) < folds.se).all()

@@ -96,7 +96,7 @@ def contrast_vector(definition: Any, columns: Sequence[str]) -> Array:
     return vector.astype(float)
 
 
-def contrast(posterior: Posterior, definition: Any) -> Contrast:
+def glm_contrast(posterior: Posterior, definition: Any) -> Contrast:
     """The posterior of a weighted sum of a GLMAR's weights.
 
     Parameters
@@ -111,7 +111,7 @@ def contrast(posterior: Posterior, definition: Any) -> Contrast:
     >>> import mcmckit as mk
     >>> X = np.tile(np.repeat(np.eye(2), 10, axis=0), (10, 1))
     >>> y = X @ [3, 1] + np.random.default_rng(0).normal(size=200)
-    >>> result = contrast(mk.sample(mk.GLMAR(y, X, order=1, columns=["house", "face"])), "house - face")
+    >>> result = glm_contrast(mk.sample(mk.GLMAR(y, X, order=1, columns=["house", "face"])), "house - face")
     >>> round(float(result.effect)), bool(result.probability(1) > 0.99)
     (2, True)
     """

@@ -8,7 +8,7 @@ from scipy import stats
 import mcmckit as mk
 from examples.fmri_accuracy import block_design, simulate
 from mcmckit.models.fmri import summaries
-from mcmckit.models.fmri.contrasts import contrast, contrast_vector
+from mcmckit.models.fmri.contrasts import contrast_vector, glm_contrast
 from mcmckit.models.fmri.maps import fit_maps
 from mcmckit.posterior.posterior import Posterior
 from tests.harness import assert_within_error, run_python
@@ -109,8 +109,8 @@ def test_runs_are_matched_by_column_name_and_keep_their_own_baselines():
     straight = mk.sample(mk.GLMAR(series, [first, second]))
     shuffled = mk.sample(mk.GLMAR(series, [first, second[["face", "constant", "house"]]]))
     assert shuffled.model.columns == ["house", "face", "constant_run1", "constant_run2"]
-    assert contrast(shuffled, "house - face").effect == pytest.approx(contrast(straight, "house - face").effect)
-    baselines = contrast(shuffled, "constant_run2 - constant_run1")
+    assert glm_contrast(shuffled, "house - face").effect == pytest.approx(glm_contrast(straight, "house - face").effect)
+    baselines = glm_contrast(shuffled, "constant_run2 - constant_run1")
     assert_within_error(baselines.effect, baselines.sd, 50)
     assert mk.sample(mk.GLMAR([Y[:120], Y[120:] + 1e4], [first, second])).sd("weights") == pytest.approx(
         straight.sd("weights")
@@ -184,7 +184,7 @@ def test_a_fit_survives_its_file_and_has_a_report(y, order, sampler, tmp_path):
 def test_contrasts_agree_between_factors_draws_and_maps():
     model = mk.GLMAR(Y, X, 1)
     post = mk.sample(model, seed=1)
-    closed, drawn = (contrast(p, "house - face") for p in (post, Posterior(model, {"weights": post["weights"]})))
+    closed, drawn = (glm_contrast(p, "house - face") for p in (post, Posterior(model, {"weights": post["weights"]})))
     assert_within_error(drawn.effect, closed.sd / np.sqrt(4000), closed.effect, 3)
     assert_within_error(drawn.sd, closed.sd / np.sqrt(8000), closed.sd, 3)
     assert_within_error(drawn.probability(closed.effect + closed.sd), np.sqrt(0.134 / 4000), 0.1587, 3)
