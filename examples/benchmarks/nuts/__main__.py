@@ -8,6 +8,7 @@ MCMCKIT_DATA names the folder of data, and MCMCKIT_PEER_PYTHON the interpreter t
 import argparse
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -37,6 +38,9 @@ def is_installed(engine):
 
 def work(engine, name, out, seeds, patience):
     """Run a worker, and stop it once it has sampled for `patience` seconds."""
+    if (out / "ended").exists():
+        return
+    shutil.rmtree(out, ignore_errors=True)
     out.mkdir(parents=True)
     arguments = [engine, name, os.environ["MCMCKIT_DATA"], str(out), str(seeds), str(time.time())]
     command = [python_for(engine), "-m", "examples.benchmarks.nuts.worker", *arguments]
@@ -47,12 +51,14 @@ def work(engine, name, out, seeds, patience):
         while worker.poll() is None:
             time.sleep(0.25)
             if (out / "compiled").exists() and time.time() - (out / "compiled").stat().st_mtime > patience:
-                return
+                break
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(worker.pid, signal.SIGKILL)
     if worker.returncode:
         print(f"{engine} failed on {name}:\n{(out / 'log').read_text()[-1500:]}", file=sys.stderr)
+    else:
+        (out / "ended").touch()
 
 
 def scored_runs(name, folder):
@@ -78,10 +84,8 @@ def scored_runs(name, folder):
         if reference
         else pd.DataFrame({"mean": means.median(), "error": errors.median() / 2})
     )
-    return table.assign(
-        right=((means - truth["mean"]).abs() / np.hypot(errors, truth["error"].reindex(errors.columns))).max(axis=1)
-        < ERRORS_ALLOWED
-    )
+    gaps = (means - truth["mean"]).abs() / np.sqrt(errors**2 + truth["error"] ** 2)
+    return table.assign(right=gaps.max(axis=1) < ERRORS_ALLOWED)
 
 
 def report(runs):
@@ -106,14 +110,15 @@ def main():
     parser.add_argument("--engines", nargs="+", default=list(ENGINES), choices=list(ENGINES))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--patience", type=float, default=600, help="seconds of sampling for an engine on a problem")
-    parser.add_argument("--out", help="a CSV file for the single runs")
+    parser.add_argument("--keep", help="a folder to keep the runs in, so that an interrupted benchmark can go on")
     arguments = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     engines = [engine for engine in arguments.engines if is_installed(engine)]
     for engine in set(arguments.engines) - set(engines):
         print(f"{engine} is missing")
 
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = Path(arguments.keep or temporary).resolve() / "nuts-benchmark"
         # Whatever an engine builds once after its installation is built here, on a model that is then thrown away.
         other = "kidiq" if arguments.problems[0] != "kidiq" else "arK"
         for engine in engines:
@@ -124,8 +129,6 @@ def main():
                 print(f"{name}: {engine}", file=sys.stderr, flush=True)
                 work(engine, name, Path(scratch, name, engine), arguments.seeds, arguments.patience)
             runs.append(scored_runs(name, Path(scratch, name)))
-            if arguments.out:
-                pd.concat(runs).to_csv(arguments.out, index=False)
     report(pd.concat(runs))
 
 

@@ -23,7 +23,7 @@ if __name__ == "__main__":
                 summary()
                 Path(out, "soonest").write_text(str(time.time() - float(born)))
                 born = ""
-            # A compiler is a child process too, so CmdStan's figure is that of its compilation.
+            # A compiler is a child process too, so the peak covers compilation.
             memory = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
             scored = {f"draws_{parameter}": draws[parameter] for parameter in problems.PARAMETERS[name]}
             if seed:
