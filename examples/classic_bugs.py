@@ -21,8 +21,12 @@ ENOUGH = 2500
 """An ESS at which the error of a mean is 0.02 sd."""
 JAW_DEVIANCE = 80 * np.log(2 * np.pi)
 """The jaw benchmarks leave out the log(2π) of each of their 80 values."""
-DOUBTFUL = {"ice 1": "its benchmark is for another prior", "inhaler 1": "its benchmark is too short a run"}
-"""Cases that need --jags to be judged, and why."""
+DOUBTFUL = {
+    "ice 1": "JAGS misses this benchmark too",
+    "inhaler 1": "the benchmark's own error is near the rule",
+    "litters 1": "the benchmark's own error is near the rule",
+}
+"""Cases that may need --jags to be judged, and why."""
 
 
 def benchmark(case):
