@@ -87,6 +87,10 @@ from mcmckit.models.conjugate import NormalKnownVariance as NormalKnownVariance
 from mcmckit.models.conjugate import NormalUnknownVariance as NormalUnknownVariance
 from mcmckit.models.log_density import LogDensity as LogDensity
 from mcmckit.models.on_graph import GraphModel as GraphModel
+from mcmckit.models.population.factors import PoissonFactors as PoissonFactors
+from mcmckit.models.population.noise_covariance import NoiseCovariance as NoiseCovariance
+from mcmckit.models.population.signed_factors import GaussianFactors as GaussianFactors
+from mcmckit.models.population.time_warp import TimeWarp as TimeWarp
 from mcmckit.posterior.posterior import Posterior as Posterior
 from mcmckit.samplers.gibbs import Gibbs as Gibbs
 from mcmckit.samplers.metropolis import Metropolis as Metropolis
