@@ -1,0 +1,1 @@
+"""Many neurons on few trials: low-rank factors, time warps and noise covariance."""

@@ -1,0 +1,307 @@
+"""`NoiseCovariance`: how neurons vary together from trial to trial, once each condition's mean is removed."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmckit.diagnostics.intervals import hdi
+from mcmckit.graph.distributions.continuous import HalfNormal, InverseGamma, Normal
+from mcmckit.interface.conditionals import Conditionals, Nested, Update
+from mcmckit.interface.model import Description, Values
+from mcmckit.interface.sampler import RunLength, Sampler
+from mcmckit.interface.step import Step
+from mcmckit.models.population import base
+from mcmckit.models.population.covariance_kernels import CovarianceSweep, largest_eigenvalues
+from mcmckit.numerics.arrays import Array, Shape, Vector
+from mcmckit.numerics.memory import require_memory
+from mcmckit.posterior.posterior import Posterior
+
+USUAL_RANK = 10
+INTERVAL_DRAWS = 1000
+
+
+class Correlations(NamedTuple):
+    """Matrices (neuron, neuron): the posterior mean of each noise correlation, and the ends of its HDI."""
+
+    mean: Array
+    low: Array
+    high: Array
+
+
+class NoiseCovariance(base.PopulationModel):
+    """Responses are normal about their condition's mean, with a low-rank covariance plus a diagonal one.
+
+    The covariance is W Wᵀ + diag(private_variance), where W = loadings × strength. Each component has a
+    strength of its own, which shrinks towards zero if the data don't need it.
+
+    Parameters
+    ----------
+    responses : array (trial, neuron)
+    condition : array (trial,), optional
+        Each trial's condition, as numbers or text. By default all trials share one.
+    rank : int, optional
+        The most components. By default 10, or fewer where there are few neurons or trials.
+    priors : dict, optional
+        Other arguments for the priors that `model.priors` lists.
+    labels : dict, optional
+        Names along the axis "neuron".
+
+    Examples
+    --------
+    >>> import mcmckit as mk
+    >>> rng = np.random.default_rng(0)
+    >>> model = NoiseCovariance(rng.normal(size=(200, 1)) + rng.normal(size=(200, 6)))
+    >>> post = mk.sample(model, seed=1)
+    >>> round(float(post.mean("mean_correlation")), 1)
+    0.5
+    """
+
+    hidden = frozenset({"loadings", "strength"})
+    """Components can swap places and signs, so only what they add up to is reported."""
+
+    def __init__(
+        self,
+        responses: ArrayLike,
+        condition: ArrayLike | None = None,
+        rank: int | None = None,
+        priors: Mapping[str, Any] | None = None,
+        labels: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.responses = _checked(responses)
+        trials, neurons = self.responses.shape
+        self.condition, conditions = _coded(condition, trials)
+        freedom = trials - len(conditions)
+        if neurons < 2 or freedom < 2:
+            raise ValueError(
+                f"A covariance needs 2 or more neurons, and 2 more trials than conditions. There are {neurons} "
+                f"neurons, {trials} trials and {len(conditions)} conditions."
+            )
+        self.rank = min(USUAL_RANK, neurons - 1, freedom) if rank is None else base.whole("rank", rank, 1, neurons)
+        self.labels = base.checked_labels(labels, {"neuron": neurons}) | {"condition": conditions}
+
+        means = self.condition_sums() / np.bincount(self.condition)[:, None]
+        sd = np.sqrt(((self.responses - means[self.condition]) ** 2).sum(axis=0) / freedom)
+        if (constant := sd <= 1e-12 * np.abs(means).max(axis=0)).any():
+            names = np.array(self.labels["neuron"])[constant]
+            raise ValueError(
+                f"{len(names)} neurons never vary within a condition, so they have no correlations: "
+                f"{', '.join(names[:10])}. Leave them out."
+            )
+        self._set_priors(self.responses.mean(axis=0), np.hypot(sd, means.std(axis=0)), sd)
+        self._replace_priors(priors)
+
+    def _set_priors(self, centre: Any, spread: Any, sd: Any) -> None:
+        self._priors = {
+            "mean": Normal(mean=centre, sd=5 * spread),
+            "private_variance": InverseGamma(shape=1.0, scale=sd**2 / 4),
+            "loadings": Normal(mean=0.0, sd=np.reshape(sd, (-1, 1))),
+            "strength": HalfNormal(sd=self.rank**-0.5),
+        }
+
+    def _check_prior(self, name: str) -> None:
+        if name == "loadings":
+            sd = self.prior_argument(name, "sd")
+            if self.prior_argument(name, "mean").any() or (sd != sd[:, :1]).any():
+                raise ValueError("The prior of loadings must have a mean of 0, and one sd for each neuron.")
+
+    def condition_sums(self) -> Array:
+        """The sum of the responses (condition, neuron)."""
+        sums = np.zeros(self.parameters["mean"])
+        np.add.at(sums, self.condition, self.responses)
+        return sums
+
+    @property
+    def axes(self) -> dict[str, dict[str, list[str]]]:  # type: ignore[override]
+        neuron = {"neuron": self.labels["neuron"]}
+        return {"mean": {"condition": self.labels["condition"], **neuron}, "private_variance": neuron}
+
+    @property
+    def parameters(self) -> dict[str, Shape]:
+        neurons, conditions = len(self.labels["neuron"]), len(self.labels["condition"])
+        shapes = {"mean": (conditions, neurons), "private_variance": (neurons,)}
+        return shapes | {"loadings": (neurons, self.rank), "strength": (self.rank,)}
+
+    @property
+    def observed(self) -> dict[str, Array]:
+        return {"responses": self.responses}
+
+    def log_likelihood_blocks(self, draws: Values) -> Iterator[Array]:
+        yield np.array([self._log_likelihood(values) for values in self.each(draws)])
+
+    def _log_likelihood(self, values: Values) -> Array:
+        # In units of the private sds the covariance is I + U diag(s²) Uᵀ, whose inverse and determinant are plain.
+        sd = np.sqrt(values["private_variance"])
+        residuals = (self.responses - values["mean"][self.condition]) / sd
+        axes, sizes, _ = np.linalg.svd(_weights(values) / sd[:, None], full_matrices=False)
+        squares = (residuals**2).sum(axis=1) - (residuals @ axes) ** 2 @ (sizes**2 / (1 + sizes**2))
+        return -0.5 * (squares + np.log1p(sizes**2).sum() + np.log(2 * np.pi * sd**2).sum())
+
+    def draw_prior(self, rng: np.random.Generator, count: int) -> dict[str, Array]:
+        draws = super().draw_prior(rng, count)
+        return _summaries(draws) | draws
+
+    def simulate(self, values: Values, rng: np.random.Generator) -> dict[str, Array]:
+        values = next(self.each(self.as_draws(values)))
+        shared = rng.normal(size=(self.count, self.rank)) @ _weights(values).T
+        return {"responses": rng.normal(values["mean"][self.condition] + shared, np.sqrt(values["private_variance"]))}
+
+    def with_data(self, observed: Values) -> Self:
+        changed = copy.copy(self)
+        changed.responses = _checked(observed["responses"])
+        if changed.responses.shape != self.responses.shape:
+            raise ValueError(f"responses must have shape {self.responses.shape}, not {changed.responses.shape}.")
+        return changed
+
+    def subset(self, rows: ArrayLike) -> Self:
+        changed, rows = copy.copy(self), self.row_numbers(rows)
+        changed.responses, changed.condition = self.responses[rows], self.condition[rows]
+        return changed
+
+    def conditionals(self) -> Conditionals:
+        return _CovarianceConditionals(self)
+
+    def run_length(self, sampler: Sampler) -> RunLength:
+        return RunLength(draws=1000, warmup=300, thin=2 if len(self.labels["neuron"]) > 30 else 5)
+
+    def _arguments(self) -> Description:
+        arrays = {"responses": self.responses, "condition": self.condition}
+        return Description({"rank": self.rank, "labels": self.labels}, arrays)
+
+    @classmethod
+    def _from_arguments(cls, settings: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        # A subset may lack a condition, or be too small for the constructor to scale priors to.
+        model = cls.__new__(cls)
+        model.responses, model.condition = _checked(arrays["responses"]), arrays["condition"]
+        model.rank, model.labels = settings["rank"], settings["labels"]
+        model._set_priors(0.0, 1.0, 1.0)
+        conditions, neurons = model.parameters["mean"]
+        if model.responses.shape != (len(model.condition), neurons) or (model.condition // conditions).any():
+            raise ValueError("The file is damaged: its responses, conditions and labels don't agree.")
+        return model
+
+    def covariance(self, posterior: Posterior) -> Array:
+        """The posterior mean of the covariance matrix."""
+        neurons, draws = len(self.labels["neuron"]), posterior.pooled()
+        require_memory(16 * neurons**2, "The covariance matrix")
+        weights = _weights(draws).transpose(1, 0, 2).reshape(neurons, -1)
+        return weights @ weights.T / len(draws["strength"]) + np.diag(posterior.mean("private_variance"))
+
+    def correlations(self, posterior: Posterior, prob: float = 0.95) -> Correlations:
+        """The noise correlation of each pair of neurons, with its HDI, from at most 1,000 draws."""
+        neurons, draws = len(self.labels["neuron"]), posterior.pooled(INTERVAL_DRAWS)
+        require_memory(24 * neurons**2, "The correlation matrices")
+        weights = _weights(draws)
+        weights /= np.sqrt((weights**2).sum(axis=2) + draws["private_variance"])[:, :, None]
+        result = np.ones((3, neurons, neurons))
+        for n in range(1, neurons):
+            row = (weights[:, :n] @ weights[:, n, :, None])[:, :, 0]
+            result[:, n, :n] = result[:, :n, n] = np.vstack([row.mean(axis=0), hdi(row[None], prob).T])
+        return Correlations(*result)
+
+    def trials_needed(self, posterior: Posterior, accuracy: float = 0.1, norm: str = "spectral") -> Array:
+        """Draws (chain, draw) of how many trials the plain sample covariance needs for a relative error.
+
+        With k trials beyond one a condition, the squared error in the "frobenius" norm averages
+        (tr(Σ)² + tr(Σ²)) / k. In the "spectral" norm the relative error is at most about 2 √(d / k) + d / k
+        for an effective dimension d: that is reached by independent neurons of equal variance.
+        """
+        if not (isinstance(accuracy, int | float | np.floating) and 0 < accuracy < 1):
+            raise ValueError(f"accuracy is a relative error between 0 and 1, such as 0.1, not {accuracy!r}.")
+        if norm == "spectral":
+            freedom = posterior["effective_dimension"] / (np.sqrt(1 + accuracy) - 1) ** 2
+        elif norm == "frobenius":
+            weights, private = _weights(posterior.draws), posterior["private_variance"]
+            shared, gram = (weights**2).sum(axis=-1), weights.swapaxes(-1, -2) @ weights
+            squares = (gram**2).sum(axis=(-1, -2)) + (private * (private + 2 * shared)).sum(axis=-1)
+            freedom = (1 + (shared + private).sum(axis=-1) ** 2 / squares) / accuracy**2
+        else:
+            raise ValueError(f"norm must be 'spectral' or 'frobenius', not {norm!r}.")
+        return np.ceil(freedom) + len(self.labels["condition"])
+
+
+def _checked(responses: ArrayLike) -> Array:
+    array = base.numbers("responses", responses, ("trial", "neuron")).astype(float, order="C")
+    array[np.ma.getmaskarray(responses) if np.ma.is_masked(responses) else False] = np.nan
+    base.check_cells("responses", array.ravel(), np.arange(array.size), array.shape, counts=False)
+    return array
+
+
+def _coded(condition: ArrayLike | None, trials: int) -> tuple[Array, list[str]]:
+    """Each trial's condition as a number, and the conditions' names."""
+    if condition is None:
+        return np.zeros(trials, np.int64), ["all"]
+    import pandas as pd
+
+    if np.shape(condition) != (trials,):
+        raise ValueError(f"condition must have one entry for each of the {trials} trials, not {np.shape(condition)}.")
+    codes, names = pd.factorize(pd.Series(condition), sort=True)
+    if codes.min() < 0:
+        raise ValueError(f"condition is missing for trial {codes.argmin()}. Fill it in, or leave that trial out.")
+    return codes.astype(np.int64), [str(name) for name in names]
+
+
+def _weights(values: Values) -> Array:
+    return values["loadings"] * values["strength"][..., None, :]
+
+
+def _summaries(draws: Values) -> dict[str, Array]:
+    """What describes the whole covariance matrix of each draw."""
+    weights, private = np.ascontiguousarray(_weights(draws).swapaxes(1, 2)), draws["private_variance"].copy()
+    shared = np.einsum("drn,drn->dn", weights, weights)
+    total, neurons = shared + private, private.shape[1]
+    summed = np.einsum("drn,dn->dr", weights, total**-0.5)
+    return {
+        "effective_dimension": total.sum(axis=1) / largest_eigenvalues(weights, private),
+        "mean_correlation": ((summed**2).sum(axis=1) - (shared / total).sum(axis=1)) / (neurons * (neurons - 1)),
+        "shared_fraction": (shared / total).mean(axis=1),
+    }
+
+
+class _CovarianceConditionals(base.FixedSweep):
+    def __init__(self, model: NoiseCovariance) -> None:
+        self.model = model
+        self.shapes = {name: shape for name, shape in model.parameters.items() if name != "loadings"}
+        self.shapes["weights"] = model.parameters["loadings"][::-1]
+        self.updates = [
+            Update(("loadings", "mean"), "exact normal draws", "each trial's latent scores make them a regression"),
+            Update(("private_variance",), "exact inverse gamma draw", "its prior is conjugate"),
+            Update(("strength",), "normal and Metropolis draws", "it can be moved with or against the loadings"),
+        ]
+
+    def start(self, nested: Nested, rng: np.random.Generator, init: Mapping[str, Array]) -> tuple[Vector, list[Step]]:
+        self.plan(nested)
+        model, prior = self.model, self.model.prior_argument
+        sizes, sums = np.bincount(model.condition, minlength=self.shapes["mean"][0]), model.condition_sums()
+        sd = prior("loadings", "sd")
+        values = {
+            "mean": np.where(sizes[:, None], sums / np.maximum(sizes, 1)[:, None], prior("mean", "mean")),
+            "private_variance": sd[:, 0] ** 2 * rng.uniform(0.3, 1),
+            "loadings": rng.normal(0, sd),
+            "strength": prior("strength", "sd") * rng.uniform(0.3, 1, model.rank),
+        } | model.starting_values(init)
+        state, parts = base.pack(values | {"weights": _weights(values).T}, self.shapes)
+        sweep = CovarianceSweep(
+            **parts,
+            responses=model.responses,
+            condition=model.condition,
+            condition_sizes=sizes,
+            condition_sums=sums,
+            scores=np.zeros((model.rank, model.count)),
+            mean_centre=prior("mean", "mean"),
+            mean_precision=prior("mean", "sd") ** -2,
+            loading_precision=sd[:, 0] ** -2,
+            strength_sd=prior("strength", "sd"),
+            variance_shape=prior("private_variance", "shape"),
+            variance_scale=prior("private_variance", "scale"),
+        )
+        return state, [sweep]
+
+    def decode(self, states: Array) -> dict[str, Array]:
+        draws = {name: part.copy() for name, part in base.unpack(states, self.shapes).items()}
+        weights = draws.pop("weights")
+        weights /= draws["strength"][:, :, None]
+        draws["loadings"] = weights.swapaxes(1, 2)
+        return _summaries(draws) | draws

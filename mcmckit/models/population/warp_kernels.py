@@ -1,0 +1,228 @@
+"""Gibbs sampling for time warps: counts[trial, bin, neuron] ~ Poisson(the neuron's template at the warped time).
+
+A template is a quadratic B-spline whose coefficients are exp(log_rate), so a bin's rate is a sum of three
+terms. Given the warps, each spike is credited at random to one of the three. That leaves one Poisson count
+for each coefficient, and a neuron's whole template is redrawn from those by Hamiltonian Monte Carlo. Given
+the templates the trials are independent, and each warp is moved by Metropolis steps, both short and long.
+
+A warp is a row: the trial's delay, then the log stretch of each segment.
+"""
+
+import numpy as np
+
+from mcmckit.interface.step import QuietStep
+from mcmckit.models.population.moves import accept, half_normal_gain, split_count, update_sd
+from mcmckit.models.population.smooth_rates import update_amplitude, update_log_rates
+from mcmckit.numerics.arrays import IntVector, Matrix, Tensor, Vector
+from mcmckit.numerics.elementary import exp, log
+from mcmckit.numerics.jit import inline, kernel
+from mcmckit.numerics.linalg import copy, dot
+from mcmckit.numerics.record import Record
+
+
+class Placement(Record):
+    """Where one trial's bins fall on the template: the first of three coefficients, and their weights."""
+
+    first: IntVector
+    weights: Matrix
+    knots: Vector
+    rates: Vector
+    """Room for the rate at each of a trial's non-zero counts."""
+
+
+class WarpSweep(QuietStep):
+    """One sweep. Trial k's non-zero counts are entries `starts[k]` to `starts[k + 1]` of the next three arrays."""
+
+    starts: IntVector
+    bins: IntVector
+    neurons: IntVector
+    counts: Vector
+    recorded: Matrix
+    """1 where a neuron (column) is observed on a trial (row), and 0 elsewhere."""
+    margin: float
+    spacing: float
+    persistence: float
+    baseline: Vector
+    warp_sd_prior: Vector
+    amplitude_prior: Vector
+
+    warps: Matrix
+    warp_sd: Vector
+    """The sd over trials of the delays, and then of the log stretches if there are any."""
+    log_rate: Matrix
+    amplitude: Vector
+
+    rate: Matrix
+    summed_rate: Matrix
+    """Each coefficient, summed over the neurons that a trial observes."""
+    fit: Vector
+    """Each trial's log likelihood."""
+    placement: Placement
+    proposal_factor: Tensor
+    moments: Tensor
+    """For each trial, the sum of x xᵀ over the warm-up window, where x is its warp with a 1 appended."""
+
+    @kernel
+    def step(self, rng: np.random.Generator) -> None:
+        update_templates(self, rng)
+        for trial in range(len(self.warps)):
+            update_warp(self, trial, rng)
+        for group in range(self.warp_sd.size):
+            update_spread(self, group, rng)
+
+    def adapt(self, rng: np.random.Generator) -> None:
+        """Shape each trial's short steps like the spread of its recent warps."""
+        moments = self.moments / self.moments[:, -1:, -1:]
+        covariance = moments[:, :-1, :-1] - moments[:, :-1, -1:] * moments[:, -1:, :-1]
+        previous = self.proposal_factor @ self.proposal_factor.swapaxes(1, 2)
+        typical = np.diag(np.median(np.diagonal(covariance, axis1=1, axis2=2), axis=0))
+        self.proposal_factor[:] = np.linalg.cholesky(covariance + 0.05 * previous + 0.02 * np.abs(typical) + FLOOR * np.eye(len(typical)))
+        self.moments[:] = 0
+
+
+FLOOR = 1e-10
+
+
+@kernel
+def place(sweep: WarpSweep, warp: Vector) -> None:
+    """Fill in the placement for a warp."""
+    first, weights, knots = sweep.placement.first, sweep.placement.weights, sweep.placement.knots
+    segments, length = knots.size - 1, first.size
+    knots[0] = total = 0.0
+    for s in range(segments):
+        knots[s + 1] = knots[s] + length / segments * (np.exp(-warp[s + 1]) if warp.size > 1 else 1.0)
+        total += knots[s + 1]
+    offset = length / 2 - total / (segments + 1) - warp[0] + sweep.margin
+    last = sweep.rate.shape[1] - 3
+    for t in range(length):
+        along = (t + 0.5) * segments / length
+        s = int(along)
+        position = (offset + knots[s] + (along - s) * (knots[s + 1] - knots[s])) / sweep.spacing
+        position = min(position, last + 1.0) if position > 0.0 else 0.0
+        first[t] = min(int(position), last)
+        fraction = position - first[t]
+        weights[t, 0] = 0.5 * (1 - fraction) ** 2
+        weights[t, 1] = 0.5 + fraction * (1 - fraction)
+        weights[t, 2] = 0.5 * fraction**2
+
+
+@inline
+def spline(coefficients: Matrix, row: int, first: IntVector, weights: Matrix, t: int) -> float:
+    """One row's spline at a bin. Unsigned indices spare Numba its test for negative ones."""
+    k, u, j = np.uint64(row), np.uint64(t), np.uint64(first[np.uint64(t)])
+    return (
+        weights[u, 0] * coefficients[k, j]
+        + weights[u, 1] * coefficients[k, j + np.uint64(1)]
+        + weights[u, 2] * coefficients[k, j + np.uint64(2)]
+    )
+
+
+@kernel
+def trial_log_likelihood(sweep: WarpSweep, trial: int, warp: Vector) -> float:
+    """Σ count × log(rate) - Σ rate. Only the first sum, over non-zero counts, looks at single neurons."""
+    place(sweep, warp)
+    first, weights, rates = sweep.placement.first, sweep.placement.weights, sweep.placement.rates
+    start, stop = sweep.starts[trial], sweep.starts[trial + 1]
+    bins, neurons, counts = sweep.bins[start:stop], sweep.neurons[start:stop], sweep.counts[start:stop]
+    rate, summed_rate, total = sweep.rate, sweep.summed_rate, 0.0
+    for t in range(first.size):
+        total -= spline(summed_rate, trial, first, weights, t)
+    for entry in range(counts.size):
+        rates[entry] = spline(rate, neurons[entry], first, weights, bins[entry])
+    for entry in range(counts.size):
+        total += counts[entry] * log(rates[entry])
+    return total
+
+
+@kernel
+def update_templates(sweep: WarpSweep, rng: np.random.Generator) -> None:
+    """Credit the spikes and the time observed to the coefficients, and redraw each neuron's."""
+    rate, first, weights = sweep.rate, sweep.placement.first, sweep.placement.weights
+    neurons, size = rate.shape
+    spikes, exposure = np.zeros((neurons, size)), np.zeros((neurons, size))
+    shares, visits = np.empty(3), np.empty(size)
+    for trial in range(len(sweep.warps)):
+        place(sweep, sweep.warps[trial])
+        visits.fill(0.0)
+        for t in range(first.size):
+            for j in range(3):
+                visits[first[t] + j] += weights[t, j]
+        for n in range(neurons):
+            recorded = sweep.recorded[trial, n]
+            for j in range(size):
+                exposure[n, j] += recorded * visits[j]
+        for entry in range(sweep.starts[trial], sweep.starts[trial + 1]):
+            t, n = sweep.bins[entry], sweep.neurons[entry]
+            for j in range(3):
+                shares[j] = weights[t, j] * rate[n, first[t] + j]
+            split_count(sweep.counts[entry], shares, rng)
+            for j in range(3):
+                spikes[n, first[t] + j] += shares[j]
+
+    summed_rate = sweep.summed_rate
+    summed_rate.fill(0.0)
+    for n in range(neurons):
+        path, centre = sweep.log_rate[n], sweep.baseline[n]
+        update_log_rates(path, centre, sweep.amplitude[n], sweep.persistence, spikes[n], exposure[n], rng)
+        sweep.amplitude[n] = update_amplitude(
+            path, centre, sweep.amplitude[n], sweep.persistence, spikes[n], exposure[n], sweep.amplitude_prior[n], rng
+        )
+        for j in range(size):
+            rate[n, j] = exp(path[j])
+        for trial in range(len(summed_rate)):
+            recorded = sweep.recorded[trial, n]
+            for j in range(size):
+                summed_rate[trial, j] += recorded * rate[n, j]
+
+
+@kernel
+def try_warp(sweep: WarpSweep, trial: int, proposal: Vector, prior_gain: float, rng: np.random.Generator) -> None:
+    fit = trial_log_likelihood(sweep, trial, proposal)
+    if accept(fit - sweep.fit[trial] + prior_gain, rng):
+        sweep.fit[trial] = fit
+        copy(proposal, sweep.warps[trial])
+
+
+@kernel
+def update_warp(sweep: WarpSweep, trial: int, rng: np.random.Generator) -> None:
+    """Long steps redraw one element from its prior, and can reach another mode. Short steps explore a mode."""
+    warp, size = sweep.warps[trial], sweep.warps.shape[1]
+    proposal, noise = np.empty(size), np.empty(size)
+    sweep.fit[trial] = trial_log_likelihood(sweep, trial, warp)
+    for i in range(size):
+        copy(warp, proposal)
+        proposal[i] = sweep.warp_sd[min(i, 1)] * rng.standard_normal()
+        try_warp(sweep, trial, proposal, 0.0, rng)
+    for _ in range(3 * size):
+        length, prior_gain = 2.2 / np.sqrt(size) * np.exp(0.5 * rng.standard_normal()), 0.0
+        for i in range(size):
+            noise[i] = rng.standard_normal()
+            proposal[i] = warp[i] + length * dot(noise[: i + 1], sweep.proposal_factor[trial, i])
+            prior_gain += half_normal_gain(warp[i], proposal[i], sweep.warp_sd[min(i, 1)])
+        try_warp(sweep, trial, proposal, prior_gain, rng)
+    for i in range(size + 1):
+        for j in range(size + 1):
+            sweep.moments[trial, i, j] += (warp[i] if i < size else 1.0) * (warp[j] if j < size else 1.0)
+
+
+@kernel
+def update_spread(sweep: WarpSweep, group: int, rng: np.random.Generator) -> None:
+    """Update the sd of the delays (group 0) or log stretches (1): first given them, and then scaled with them.
+
+    The second move is the one that works where the trials hardly differ.
+    """
+    warps, prior_sd = sweep.warps, sweep.warp_sd_prior[group]
+    stop, factor = 1 if group == 0 else warps.shape[1], np.exp(rng.standard_normal() * 0.03 ** rng.random())
+    scaled, fit, squares, gain = warps.copy(), np.empty(len(warps)), 0.0, np.log(factor)
+    for trial in range(len(warps)):
+        for i in range(group, stop):
+            squares += warps[trial, i] ** 2
+            scaled[trial, i] *= factor
+        fit[trial] = trial_log_likelihood(sweep, trial, scaled[trial])
+        gain += fit[trial] - sweep.fit[trial]
+    sd = update_sd(sweep.warp_sd[group], squares, len(warps) * (stop - group), prior_sd, rng)
+    if accept(gain + half_normal_gain(sd, factor * sd, prior_sd), rng):
+        sd *= factor
+        copy(scaled.ravel(), warps.ravel())
+        copy(fit, sweep.fit)
+    sweep.warp_sd[group] = sd
