@@ -15,6 +15,7 @@ from mcmckit.interface.sampler import RunLength, Sampler
 from mcmckit.interface.step import Step
 from mcmckit.models.population import base, warps
 from mcmckit.models.population.warp_kernels import Placement, WarpSweep
+from mcmckit.models.population.warp_search import WarpSearch
 from mcmckit.numerics.arrays import Array, Shape, Vector
 from mcmckit.posterior.posterior import Posterior
 
@@ -88,7 +89,7 @@ class TimeWarp(base.PopulationModel):
         spacing = max(1, length / MOST_COEFFICIENTS) if spacing is None else spacing
         if not (isinstance(spacing, int | float | np.number) and 0.5 <= spacing <= length):
             raise ValueError(f"spacing must be from 0.5 to {length} bins, not {spacing!r}.")
-        self.kind, self.spacing, self.length, self.margin = kind, float(spacing), length, length / 3
+        self.kind, self.spacing, self.length, self.margin = kind, float(spacing), length, length / 4
         self.persistence = float(np.exp(-self.spacing / (length / 4)))
         self.labels = base.checked_labels(labels, {"trial": trials, "time": length, "neuron": neurons})
 
@@ -291,11 +292,11 @@ class _WarpConditionals(base.FixedSweep):
         neurons, coefficients = self.shapes["log_rate"]
         prior_sd = np.array([model.prior_argument(name, "sd") for name in self.spreads])
         warp_scale = prior_sd[np.minimum(np.arange(size), 1)]
-        # The templates start as the blurred average of jittered trials, and sharpen as the trials line up.
-        jitter = rng.normal(0, warp_scale / 2, (trials, size))
-        values = dict(zip(self.spreads, prior_sd)) | {"delay": jitter[:, 0], "log_stretch": jitter[:, 1:]}
-        values |= {"amplitude": np.full(neurons, 0.5), "log_rate": self._blurred_log_rate()}
-        values |= model.starting_values(init)
+        given = model.starting_values(init)
+        search = WarpSearch(model.counts, model.mask, model.margin, model.spacing, coefficients)
+        found, log_rate = search.run(warp_scale, rng)
+        values = dict(zip(self.spreads, prior_sd)) | {"delay": found[:, 0], "log_stretch": found[:, 1:]}
+        values |= {"amplitude": np.full(neurons, 0.5), "log_rate": log_rate} | given
         values["warps"] = np.column_stack([values["delay"], values["log_stretch"]])
         state, parts = base.pack(values | {"warp_sd": [values[name] for name in self.spreads]}, self.shapes)
 
@@ -328,14 +329,6 @@ class _WarpConditionals(base.FixedSweep):
             moments=np.zeros((trials, size + 1, size + 1)),
         )
         return state, [sweep]
-
-    def _blurred_log_rate(self) -> Array:
-        model = self.model
-        centres = (np.arange(self.shapes["log_rate"][1]) - 0.5) * model.spacing - model.margin
-        distance = np.clip(centres, 0, model.length) - (np.arange(model.length)[:, None] + 0.5)
-        blur = np.exp(-0.5 * (distance / (model.length / 16)) ** 2)
-        exposure = np.outer(model.mask.sum(axis=0), blur.sum(axis=0))
-        return np.log((model.counts.sum(axis=0).T @ blur + 1) / (exposure + np.exp(-model.baseline)[:, None]))
 
     def decode(self, states: Array) -> dict[str, Array]:
         parts = {name: part.copy() for name, part in base.unpack(states, self.shapes).items()}

@@ -17,7 +17,13 @@ from mcmckit.numerics.arrays import IntVector, Matrix, Tensor, Vector
 from mcmckit.numerics.elementary import exp, log
 from mcmckit.numerics.jit import inline, kernel
 from mcmckit.numerics.linalg import copy, dot
+from mcmckit.numerics.random import draw_index
 from mcmckit.numerics.record import Record
+
+SCAN_CHANCE = 0.1
+SCAN_POINTS = 40
+SCAN_REACH = 3.5
+"""A scan of delays covers so many prior sds either way."""
 
 
 class Placement(Record):
@@ -74,13 +80,11 @@ class WarpSweep(QuietStep):
         """Shape each trial's short steps like the spread of its recent warps."""
         moments = self.moments / self.moments[:, -1:, -1:]
         covariance = moments[:, :-1, :-1] - moments[:, :-1, -1:] * moments[:, -1:, :-1]
+        # A share of the last shape keeps the steps alive for a warp that has not moved in this window.
         previous = self.proposal_factor @ self.proposal_factor.swapaxes(1, 2)
-        typical = np.diag(np.median(np.diagonal(covariance, axis1=1, axis2=2), axis=0))
-        self.proposal_factor[:] = np.linalg.cholesky(covariance + 0.05 * previous + 0.02 * np.abs(typical) + FLOOR * np.eye(len(typical)))
+        ridge = 1e-9 * moments[:, :-1, :-1] * np.eye(self.warps.shape[1])
+        self.proposal_factor[:] = np.linalg.cholesky(covariance + 0.1 * previous + ridge)
         self.moments[:] = 0
-
-
-FLOOR = 1e-10
 
 
 @kernel
@@ -184,10 +188,28 @@ def try_warp(sweep: WarpSweep, trial: int, proposal: Vector, prior_gain: float, 
 
 
 @kernel
+def scan_delay(sweep: WarpSweep, trial: int, rng: np.random.Generator) -> None:
+    """Draw the delay exactly, among the points of a grid that passes through it and spans its prior."""
+    warp, sd = sweep.warps[trial], sweep.warp_sd[0]
+    gap = 2 * SCAN_REACH * sd / SCAN_POINTS
+    if abs(warp[0]) < SCAN_REACH * sd:
+        lowest, weights = (warp[0] + SCAN_REACH * sd) % gap - SCAN_REACH * sd, np.empty(SCAN_POINTS)
+        for i in range(SCAN_POINTS):
+            warp[0] = lowest + i * gap
+            weights[i] = trial_log_likelihood(sweep, trial, warp) - 0.5 * (warp[0] / sd) ** 2
+        highest = weights.max()
+        for i in range(SCAN_POINTS):
+            weights[i] = exp(weights[i] - highest)
+        warp[0] = lowest + draw_index(weights, rng) * gap
+
+
+@kernel
 def update_warp(sweep: WarpSweep, trial: int, rng: np.random.Generator) -> None:
     """Long steps redraw one element from its prior, and can reach another mode. Short steps explore a mode."""
     warp, size = sweep.warps[trial], sweep.warps.shape[1]
     proposal, noise = np.empty(size), np.empty(size)
+    if rng.random() < SCAN_CHANCE:
+        scan_delay(sweep, trial, rng)
     sweep.fit[trial] = trial_log_likelihood(sweep, trial, warp)
     for i in range(size):
         copy(warp, proposal)

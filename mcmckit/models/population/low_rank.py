@@ -1,0 +1,283 @@
+"""What the two factor models share: an array whose mean is a sum of outer products, and a mask."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmckit.diagnostics.intervals import hdi
+from mcmckit.interface.model import BLOCK_CELLS, Description, Values, batch_length
+from mcmckit.interface.sampler import RunLength, Sampler
+from mcmckit.models.population import alignment, base
+from mcmckit.models.population.cells import Layout
+from mcmckit.numerics.arrays import Array, Shape
+from mcmckit.numerics.memory import require_memory
+from mcmckit.posterior.factored import FactoredPosterior
+from mcmckit.posterior.posterior import Posterior
+from mcmckit.samplers.mean_field import MeanField
+from mcmckit.sampling.sample import sample
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+LAYOUTS = {2: ("trial", "neuron"), 3: ("trial", "time", "neuron")}
+MOST_COMPONENTS = 200
+AVERAGED_DRAWS = 200
+
+
+class RankChoice(NamedTuple):
+    """The chosen rank, and a table by rank of held-out `score`, `shortfall` from the best, and its `se`."""
+
+    rank: int
+    table: "pd.DataFrame"
+
+
+class LowRankModel(base.PopulationModel):
+    """The mean of cell (i, j, k) is Σᵣ trial_factors[i, r] time_factors[j, r] neuron_factors[k, r].
+
+    Fits report the factors in a standard order and scale. The hidden `basis` (axis, component, component)
+    leads back to the factors that the priors describe: those are `factors @ basis[axis]`.
+    """
+
+    data_name: ClassVar[str]
+    hidden = frozenset({"basis"})
+
+    def __init__(
+        self,
+        data: ArrayLike,
+        rank: int,
+        mask: ArrayLike | None = None,
+        priors: Mapping[str, Any] | None = None,
+        labels: Mapping[str, Any] | None = None,
+    ) -> None:
+        array = base.numbers(self.data_name, data, *LAYOUTS.values())
+        self.rank, self.layout = base.whole("rank", rank, 1, MOST_COMPONENTS), Layout(array.shape)
+        self.labels = base.checked_labels(labels, dict(zip(LAYOUTS[array.ndim], array.shape)))
+        self.factor_names = [f"{axis}_factors" for axis in self.labels]
+        self._set_data(array, base.checked_mask(data, mask, array.shape))
+        self._priors, self._given_priors = self._default_priors(), dict(priors or {})
+        self._replace_priors(priors)
+
+    def _set_data(self, array: Array, mask: Array | None) -> None:
+        """Keep a copy with zeros in the cells that are left out, so that nothing can depend on what they held."""
+        self.mask, present = mask, array != 0
+        if mask is not None:
+            present &= mask
+        cells = np.flatnonzero(present)
+        values = array.ravel()[cells] if array.flags.c_contiguous else array[present]
+        self.data = np.zeros(array.shape, self._checked_type(values, cells))
+        self.data.ravel()[cells] = values
+        self.nonzero = self.layout.index(present, self.data)
+        self.left_out = self.layout.index(np.zeros((1,) * array.ndim, bool) if mask is None else ~mask)
+
+    def _checked_type(self, values: Array, cells: Array) -> Any:
+        """Refuse any bad value, and say what type will hold them."""
+        raise NotImplementedError
+
+    def _default_priors(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _log_density(self, data: Array, mean: Array, values: Values) -> Array:
+        """The log likelihoods (draw, cell) of data (cell) with these means (draw, cell)."""
+        raise NotImplementedError
+
+    def standard_maps(self, factors: list[Array]) -> Array:
+        """The matrices (axis, component, component) that put one draw's factors in standard form."""
+        raise NotImplementedError
+
+    @property
+    def axes(self) -> dict[str, dict[str, list[str]]]:  # type: ignore[override]
+        component = {"component": [str(r) for r in range(self.rank)]}
+        return {f"{axis}_factors": {axis: names} | component for axis, names in self.labels.items()}
+
+    @property
+    def parameters(self) -> dict[str, Shape]:
+        return {name: (length, self.rank) for name, length in zip(self.factor_names, self.layout.shape)}
+
+    @property
+    def original_data(self) -> dict[str, Array]:
+        return self.observed | ({} if self.mask is None else {"mask": self.mask})
+
+    @property
+    def count(self) -> int:
+        return self.data.size - len(self.left_out["inner"])
+
+    def observed_cells(self) -> Array:
+        """The position of each observation in the flattened array."""
+        return np.arange(self.data.size) if self.mask is None else np.flatnonzero(self.mask)
+
+    def check(self) -> None:
+        if not self.data.any():
+            raise ValueError(f"Every observed cell of {self.data_name} is 0, so there is nothing to factorise.")
+
+    def log_prior(self, values: Values) -> float:
+        if "basis" in values:
+            values = {**values, **{name: values[name] @ b for name, b in zip(self.factor_names, values["basis"])}}
+        return super().log_prior(values)
+
+    def standardised(self, draws: dict[str, Array], line_up: bool) -> dict[str, Array]:
+        """Rewrite draws in standard form, in place. To `line_up` is also to pair components across the draws."""
+        stacks = [draws[name] for name in self.factor_names]
+        basis = np.empty((batch_length(draws), len(stacks), self.rank, self.rank))
+        reference = None
+        for k in range(len(basis)):
+            factors = [stack[k] for stack in stacks]
+            maps = self.standard_maps(factors)
+            if reference is not None:
+                order, cosines = alignment.match([*map(np.matmul, factors, maps)], reference)
+                maps = alignment.with_signs(maps[:, :, order], cosines)
+            for factor, matrix in zip(factors, maps):
+                factor[:] = factor @ matrix
+            basis[k] = np.linalg.inv(maps)
+            # The reference is the sum of the draws that are lined up so far.
+            if line_up:
+                reference = [*map(np.add, factors, reference or [0.0] * len(factors))]
+        return draws | {"basis": basis}
+
+    def draw_prior(self, rng: np.random.Generator, count: int) -> dict[str, Array]:
+        return self.standardised(super().draw_prior(rng, count), line_up=False)
+
+    def _means(self, draws: Values, cells: Array) -> Iterator[tuple[Array, Array]]:
+        """Blocks of the cells, each with its means (draw, cell)."""
+        width = max(BLOCK_CELLS // (batch_length(draws) * self.rank), 1)
+        for start in range(0, len(cells), width):
+            block, product = cells[start : start + width], 1.0
+            for name, index in zip(self.factor_names, np.unravel_index(block, self.data.shape)):
+                product = product * draws[name][:, index]
+            yield block, np.einsum("dcr->dc", product)
+
+    def log_likelihood_blocks(self, draws: Values) -> Iterator[Array]:
+        for cells, mean in self._means(draws, self.observed_cells()):
+            yield self._log_density(self.data.ravel()[cells].astype(float), mean, draws)
+
+    def expected(self, values: Values) -> Array:
+        """The mean of every cell, given one value for each parameter."""
+        require_memory(8 * self.data.size, "The array of means")
+        first, *middle, last = (self.as_draws(values)[name][0] for name in self.factor_names)
+        return (first[:, None] * middle[0] if middle else first) @ last.T
+
+    def _typical(self, posterior: Posterior) -> dict[str, Array]:
+        """Draws whose average reconstruction is the posterior mean. Independent factors need only their means."""
+        if isinstance(posterior, FactoredPosterior):
+            return {name: np.asarray(posterior.mean(name))[None] for name in self.parameters}
+        return posterior.pooled(AVERAGED_DRAWS)
+
+    def predict(self, posterior: Posterior) -> Array:
+        """The posterior mean of every cell, observed or left out."""
+        draws = self._typical(posterior)
+        total = np.zeros(self.data.shape)
+        for values in self.each(draws):
+            total += self.expected(values)
+        return total / batch_length(draws)
+
+    def score(self, posterior: Posterior) -> Array:
+        """The log likelihood of each of this model's observations at its posterior mean, from a fit to others."""
+        draws = self._typical(posterior)
+        centre = {name: values.mean(axis=0, keepdims=True) for name, values in draws.items()}
+        blocks = self._means(draws, self.observed_cells())
+        flat = self.data.ravel()
+        return np.hstack([self._log_density(flat[c].astype(float), m.mean(axis=0)[None], centre)[0] for c, m in blocks])
+
+    def similarity(self, posterior: Posterior, other: Posterior | list[ArrayLike]) -> float:
+        """From 0 to 1: how alike a fit's factors are to another's, or to a matrix (position, component) an axis.
+
+        It is the mean over best-paired components of the product of their cosines on each axis.
+        """
+        reference = [other.mean(name) for name in self.factor_names] if isinstance(other, Posterior) else other
+        return alignment.similarity([posterior.mean(name) for name in self.factor_names], reference)
+
+    def intervals(self, posterior: Posterior, prob: float = 0.95) -> dict[str, tuple[Array, Array]]:
+        """The low and high ends of each factor's HDI."""
+        if isinstance(posterior, FactoredPosterior):
+            return {name: posterior.factors[name].hdi(prob) for name in self.factor_names}
+        ends = {name: hdi(posterior[name], prob) for name in self.factor_names}
+        return {name: (both[..., 0], both[..., 1]) for name, both in ends.items()}
+
+    def with_rank(self, rank: int) -> Self:
+        """The same data at another rank. The default priors follow the rank."""
+        changed = copy.copy(self)
+        changed.rank = base.whole("rank", rank, 1, MOST_COMPONENTS)
+        changed._priors = changed._default_priors()
+        changed._replace_priors(self._given_priors)
+        return changed
+
+    def with_priors(self, priors: Mapping[str, Any]) -> Self:
+        changed = super().with_priors(priors)
+        changed._given_priors = self._given_priors | dict(priors)
+        return changed
+
+    def choose_rank(
+        self,
+        ranks: Iterable[int] | None = None,
+        held_out: float = 0.2,
+        sampler: Sampler | None = None,
+        seed: int | None = None,
+        threads: int | None = None,
+    ) -> RankChoice:
+        """Fit each rank with a random share of the cells held out, and score it on those.
+
+        The choice is the lowest rank that comes within two standard errors, plus one nat, of the best. By
+        default the ranks run from 1 to the model's own.
+        """
+        import pandas as pd
+
+        given = range(1, self.rank + 1) if ranks is None else ranks
+        tried = sorted({base.whole("Each rank", rank, 1, MOST_COMPONENTS) for rank in given})
+        if not tried:
+            raise ValueError("ranks is empty: give some to try, such as range(1, 9).")
+        if not (isinstance(held_out, float | np.floating) and 2 <= held_out * self.count <= self.count - 2):
+            raise ValueError(f"held_out must be a share of the {self.count} cells, such as 0.2, not {held_out!r}.")
+        rng = np.random.default_rng(seed)
+        hidden = np.arange(self.count) < held_out * self.count
+        rng.shuffle(hidden)
+        train, test = self.subset(~hidden), self.subset(hidden)
+        scores = []
+        for rank in tried:
+            fit = sample(train.with_rank(rank), sampler, seed=int(rng.integers(2**32)), threads=threads, progress=False)
+            scores.append(test.with_rank(rank).score(fit))
+        totals = np.array([score.sum() for score in scores])
+        errors = np.array([np.std(scores[totals.argmax()] - score) for score in scores]) * np.sqrt(test.count)
+        table = pd.DataFrame({"score": totals, "shortfall": totals.max() - totals, "se": errors}, tried)
+        return RankChoice(int((table.shortfall <= 2 * table.se + 1).idxmax()), table.rename_axis("rank"))
+
+    def with_data(self, observed: Values) -> Self:
+        array = base.numbers(self.data_name, observed[self.data_name], tuple(self.labels))
+        if array.shape != self.data.shape:
+            raise ValueError(f"{self.data_name} must have shape {self.data.shape}, not {array.shape}.")
+        changed = copy.copy(self)
+        changed._set_data(array, self.mask)
+        return changed
+
+    def subset(self, rows: ArrayLike) -> Self:
+        changed, mask = copy.copy(self), np.zeros(self.data.shape, bool)
+        if np.asarray(rows).dtype == bool and np.shape(rows) == (self.count,):
+            mask[... if self.mask is None else self.mask] = np.reshape(rows, mask.shape if self.mask is None else -1)
+        else:
+            mask.ravel()[self.observed_cells()[self.row_numbers(rows)]] = True
+        changed._set_data(self.data, base.checked_mask(None, mask, mask.shape))
+        return changed
+
+    def views(self) -> list[str]:
+        return ["mean_field", "conditionals"]
+
+    def default_sampler(self) -> Sampler:
+        return MeanField()
+
+    def run_length(self, sampler: Sampler) -> RunLength:
+        return sampler.run_length if sampler.view == "mean_field" else RunLength(draws=1000, warmup=500, thin=5)
+
+    def _arguments(self) -> Description:
+        arrays = {self.data_name: self.data} | ({} if self.mask is None else {"mask": self.mask})
+        return Description({"rank": self.rank, "labels": self.labels, "given": list(self._given_priors)}, arrays)
+
+    @classmethod
+    def from_description(cls, description: Description) -> Self:
+        model = super().from_description(description)
+        model._given_priors = {name: model._priors[name] for name in description.settings["given"]}
+        return model
+
+    @classmethod
+    def _from_arguments(cls, settings: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        return cls(arrays[cls.data_name], settings["rank"], arrays.get("mask"), labels=settings["labels"])
