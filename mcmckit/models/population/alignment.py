@@ -64,3 +64,13 @@ def with_signs(maps: Array, signs: Array) -> Array:
     """The maps with these columns (axis, component) flipped. The last axis makes up for the others."""
     flips = np.where(signs[:-1] < 0, -1.0, 1.0)
     return maps * np.vstack([flips, flips.prod(axis=0)])[:, None]
+
+
+def signed_maps(factors: Sequence[Array], moments: Sequence[Array]) -> Array:
+    """The maps to the standard form of signed factors, given the mean of row rowᵀ on each axis.
+
+    On all axes but the last, a column has a mean square of 1, and its largest element is positive.
+    """
+    maps = principal_maps(*moments) if len(moments) == 2 else scaling_maps([np.diag(m) ** 0.5 for m in moments])
+    mapped = [factor @ matrix for factor, matrix in zip(factors, maps)]
+    return with_signs(maps, np.array([factor.max(axis=0) + factor.min(axis=0) for factor in mapped]))

@@ -179,7 +179,9 @@ def best_start(view: MeanFieldView, rng: np.random.Generator, init: Values) -> A
 
 def pack(values: Values, shapes: Mapping[str, Shape]) -> tuple[Array, dict[str, Array]]:
     """One vector of state that holds these values, and a view of it for each."""
-    state = np.concatenate([np.broadcast_to(values[name], shape).ravel() for name, shape in shapes.items()], dtype=float)
+    state = np.concatenate(
+        [np.broadcast_to(values[name], shape).ravel() for name, shape in shapes.items()], dtype=float
+    )
     return state, unpack(state, shapes)
 
 
@@ -187,4 +189,4 @@ def unpack(states: Array, shapes: Mapping[str, Shape]) -> dict[str, Array]:
     """A view of each part of a state, or of rows of states."""
     ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()])
     parts = np.split(states, ends[:-1], axis=-1)
-    return {name: part.reshape(*states.shape[:-1], *shape) for (name, shape), part in zip(shapes.items(), parts)}
+    return {name: part.reshape(states.shape[:-1] + shape) for (name, shape), part in zip(shapes.items(), parts)}

@@ -69,7 +69,12 @@ def take_expectations(problem: PoissonProblem, q: GammaFactors, geometric: Matri
     A padding column has a prior shape of 0, and comes out as zeros.
     """
     use_widest_vectors()
-    shapes, rates, means, geometrics = q.shape.ravel(), q.rate.ravel(), problem.exposure.factors.ravel(), geometric.ravel()
+    shapes, rates, means, geometrics = (
+        q.shape.ravel(),
+        q.rate.ravel(),
+        problem.exposure.factors.ravel(),
+        geometric.ravel(),
+    )
     prior_shapes, prior_rates, energy = problem.prior_shape.ravel(), problem.prior_rate.ravel(), 0.0
     for i in range(shapes.size):
         shape, scale, live = shapes[i], 1 / rates[i], prior_shapes[i] > 0.0

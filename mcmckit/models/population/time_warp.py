@@ -1,29 +1,42 @@
 """`TimeWarp`: one response that every trial plays on its own clock (Williams et al. 2020, Neuron 105)."""
 
 import copy
+import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaln, xlogy
 
+from mcmckit.diagnostics.columns import SamplingWarning
 from mcmckit.graph.distributions.continuous import HalfNormal, Normal
-from mcmckit.interface.conditionals import Conditionals, Nested, Update
+from mcmckit.interface.conditionals import Conditionals
 from mcmckit.interface.model import Description, Values, batch_length
 from mcmckit.interface.sampler import RunLength, Sampler
-from mcmckit.interface.step import Step
 from mcmckit.models.population import base, warps
-from mcmckit.models.population.warp_kernels import Placement, WarpSweep
-from mcmckit.models.population.warp_search import WarpSearch
-from mcmckit.numerics.arrays import Array, Shape, Vector
+from mcmckit.models.population.warp_chains import SPREADS, WarpConditionals
+from mcmckit.models.population.warp_validation import left_out_scores
+from mcmckit.numerics.arrays import Array, Shape
 from mcmckit.posterior.posterior import Posterior
+from mcmckit.sampling.sample import sample
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 KINDS = ("shift", "linear", "piecewise")
 USUAL_SEGMENTS = 3
 MOST_COEFFICIENTS = 100
 """How many of a template's coefficients span the window, unless the user sets their spacing."""
 ALIGNING_DRAWS = 200
+
+
+class Validation(NamedTuple):
+    """The rise in held-out log likelihood that aligning brings, its standard error, and a table by neuron."""
+
+    gain: float
+    se: float
+    table: "pd.DataFrame"
 
 
 class TimeWarp(base.PopulationModel):
@@ -220,7 +233,7 @@ class TimeWarp(base.PopulationModel):
         return changed
 
     def conditionals(self) -> Conditionals:
-        return _WarpConditionals(self)
+        return WarpConditionals(self)
 
     def run_length(self, sampler: Sampler) -> RunLength:
         return RunLength(draws=600, warmup=600, thin=3)
@@ -269,69 +282,32 @@ class TimeWarp(base.PopulationModel):
         np.add.at(aligned, (trial, target[trial, time]), self.counts[trial, time])
         return aligned
 
+    def validate(self, folds: int = 3, seed: int | None = None, **settings: Any) -> Validation:
+        """Fit the warps without each fold of the neurons in turn, and see whether they help to predict that fold.
 
-SPREADS = {"delay": "shift_sd", "log_stretch": "stretch_sd"}
+        `settings` go to `sample`. Only the warps' means are used, so by default each fit is one short chain.
+        """
+        import pandas as pd
 
-
-class _WarpConditionals(base.FixedSweep):
-    def __init__(self, model: TimeWarp) -> None:
-        self.model, shapes = model, model.parameters
-        self.spreads = [sd for sd in SPREADS.values() if sd in shapes]
-        self.shapes = {name: shapes[name] for name in ("log_rate", "amplitude")}
-        self.shapes["warps"] = (len(model.mask), 1 if model.kind == "shift" else 1 + model.segments)
-        self.shapes["warp_sd"] = (len(self.spreads),)
-        self.updates = [
-            Update(("log_rate",), "Hamiltonian Monte Carlo", "the neurons are independent given the warps"),
-            Update(tuple(n for n in SPREADS if n in shapes), "Metropolis", "trials are independent given templates"),
-            Update((*self.spreads, "amplitude"), "Metropolis", "their half-normal priors are not conjugate"),
-        ]
-
-    def start(self, nested: Nested, rng: np.random.Generator, init: Mapping[str, Array]) -> tuple[Vector, list[Step]]:
-        self.plan(nested)
-        model, (trials, size) = self.model, self.shapes["warps"]
-        neurons, coefficients = self.shapes["log_rate"]
-        prior_sd = np.array([model.prior_argument(name, "sd") for name in self.spreads])
-        warp_scale = prior_sd[np.minimum(np.arange(size), 1)]
-        given = model.starting_values(init)
-        search = WarpSearch(model.counts, model.mask, model.margin, model.spacing, coefficients)
-        found, log_rate = search.run(warp_scale, rng)
-        values = dict(zip(self.spreads, prior_sd)) | {"delay": found[:, 0], "log_stretch": found[:, 1:]}
-        values |= {"amplitude": np.full(neurons, 0.5), "log_rate": log_rate} | given
-        values["warps"] = np.column_stack([values["delay"], values["log_stretch"]])
-        state, parts = base.pack(values | {"warp_sd": [values[name] for name in self.spreads]}, self.shapes)
-
-        trial, time, neuron = np.nonzero(model.counts)
-        starts = np.searchsorted(trial, np.arange(trials + 1))
-        placement = Placement(
-            first=np.zeros(model.length, np.int64),
-            weights=np.zeros((model.length, 3)),
-            knots=np.zeros(model.segments + 1),
-            rates=np.zeros(np.diff(starts).max()),
+        neurons, rng = self.mask.shape[1], np.random.default_rng(seed)
+        if neurons < 2:
+            raise ValueError("Validating on held-out neurons takes 2 or more neurons.")
+        fold = rng.permutation(neurons) % base.whole("folds", folds, 2, neurons)
+        settings = {"chains": 1, "draws": 150, "warmup": 200, "thin": 2, "progress": False} | settings
+        clock, gain = np.tile(np.arange(self.length) + 0.5, (len(self.mask), 1)), np.empty(self.mask.shape)
+        for held_out in fold == np.arange(folds)[:, None]:
+            with warnings.catch_warnings(action="ignore", category=SamplingWarning):
+                fit = sample(self.subset((self.mask & ~held_out)[self.mask]), seed=int(rng.integers(2**32)), **settings)
+            aligned = np.clip(self.aligned_bins(fit), -self.margin, self.length + self.margin)
+            after, before = (
+                left_out_scores(self.counts[..., held_out], self.mask[:, held_out], (times // self.spacing).astype(int))
+                for times in (aligned, clock)
+            )
+            gain[:, held_out] = after - before
+        spikes = self.counts.sum(axis=(0, 1))
+        table = {"fold": fold, "spikes": spikes, "gain": gain.sum(axis=0), "se": gain.std(axis=0) * len(gain) ** 0.5}
+        table["bits_per_spike"] = table["gain"] / np.log(2) / np.maximum(spikes, 1)
+        index = pd.Index(self.labels["neuron"], name="neuron")
+        return Validation(
+            float(gain.sum()), float(gain.sum(axis=1).std() * len(gain) ** 0.5), pd.DataFrame(table, index)
         )
-        sweep = WarpSweep(
-            **parts,
-            starts=starts,
-            bins=time,
-            neurons=neuron,
-            counts=model.counts[trial, time, neuron],
-            recorded=model.mask,
-            margin=model.margin,
-            spacing=model.spacing,
-            persistence=model.persistence,
-            baseline=model.baseline,
-            warp_sd_prior=prior_sd,
-            amplitude_prior=model.prior_argument("amplitude", "sd"),
-            rate=np.exp(parts["log_rate"]),
-            summed_rate=np.zeros((trials, coefficients)),
-            fit=np.zeros(trials),
-            placement=placement,
-            proposal_factor=np.tile(np.diag(warp_scale / 5), (trials, 1, 1)),
-            moments=np.zeros((trials, size + 1, size + 1)),
-        )
-        return state, [sweep]
-
-    def decode(self, states: Array) -> dict[str, Array]:
-        parts = {name: part.copy() for name, part in base.unpack(states, self.shapes).items()}
-        parts |= dict(zip(self.spreads, parts["warp_sd"].T))
-        parts |= {"delay": parts["warps"][:, :, 0], "log_stretch": parts["warps"][:, :, 1:]}
-        return self.model.with_reported({name: parts[name] for name in self.model.parameters})

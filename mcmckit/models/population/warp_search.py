@@ -16,10 +16,12 @@ CANDIDATES = 100
 class RunningTemplate:
     """Spikes and exposure (place, neuron), summed over trials at places along the template's time axis."""
 
-    def __init__(self, places: int, counts: Array, mask: Array) -> None:
+    def __init__(self, counts: Array, mask: Array, places: Array, size: int) -> None:
         self.counts, self.mask = counts, mask
-        self.spikes, self.exposure = np.zeros((2, places, counts.shape[2]))
+        self.spikes, self.exposure = np.zeros((2, size, counts.shape[2]))
         self.mean_count = (counts.sum(axis=(0, 1)) + 0.5) / (mask.sum(axis=0) * counts.shape[1] + 1)
+        for trial, row in enumerate(places):
+            self.add(trial, row)
 
     def add(self, trial: int, places: Array, sign: int = 1) -> None:
         """Add a trial whose bins fall at these places, which rise, or take it away again."""
@@ -52,12 +54,6 @@ class WarpSearch:
         times = np.clip(times, 0.5 - beyond, length - 0.5 + beyond)
         return np.clip((times + self.margin) / self.spacing + 1, 0, self.size - 1).astype(int)
 
-    def template(self, places: Array) -> RunningTemplate:
-        template = RunningTemplate(self.size, self.counts, self.mask)
-        for trial, row in enumerate(places):
-            template.add(trial, row)
-        return template
-
     def run(self, prior_sd: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """Warps, and log rates (neuron, coefficient) to match. The template sharpens from pass to pass.
 
@@ -67,7 +63,8 @@ class WarpSearch:
         found = rng.normal(0, prior_sd / 4, (trials, prior_sd.size))
         for width in np.geomspace(max(length / 12 / self.spacing, 1), 1, PASSES):
             found -= found.mean(axis=0)
-            template = self.template(places := self.places(found))
+            places = self.places(found)
+            template = RunningTemplate(self.counts, self.mask, places, self.size)
             blur = template.blur(width)
             for trial in rng.permutation(trials):
                 template.add(trial, places[trial], -1)
@@ -75,7 +72,8 @@ class WarpSearch:
                 fit = self.counts[trial] @ np.log(rates).T - rates @ self.mask[trial]
                 found[trial] = self._improved(found[trial], fit, prior_sd, rng)
                 template.add(trial, self.places(found[trial, None])[0])
-        return found, np.log(self.template(self.places(found, self.margin)).rates(blur)).T
+        template = RunningTemplate(self.counts, self.mask, self.places(found, self.margin), self.size)
+        return found, np.log(template.rates(blur)).T
 
     def _improved(self, warp: Array, fit: Array, prior_sd: Array, rng: np.random.Generator) -> Array:
         """The best of some random warps, far and then near. `fit` is each bin's log likelihood at each place."""

@@ -1,0 +1,169 @@
+"""Mean-field updates for a low-rank mean with normal noise, and the start of its Gibbs chains.
+
+The updates are alternating least squares, with each product of factors replaced by its expectation.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.special import gammaln
+
+from mcmckit.interface.conditionals import Nested, Update
+from mcmckit.interface.mean_field import Approximation, MeanFieldView
+from mcmckit.interface.step import Step
+from mcmckit.models.population import alignment, base
+from mcmckit.models.population.balance import best_balance
+from mcmckit.models.population.cells import Contraction, contract, contract_rest, contraction
+from mcmckit.models.population.gaussian_kernels import GaussianSweep
+from mcmckit.models.population.low_rank import LowRankModel
+from mcmckit.numerics.arrays import Array, Vector
+from mcmckit.numerics.memory import require_memory
+from mcmckit.posterior.factors import Factor, InverseGammaFactor, MultivariateNormalFactor, PointFactor
+
+LEAST_SQUARES_SWEEPS = 30
+"""Sweeps that take the noise to be tiny. From a random start, honest ones would shrink every component away."""
+
+
+class GaussianProblem:
+    """The data and priors, with contractions that yield each regression's Xᵀy and XᵀX."""
+
+    def __init__(self, model: LowRankModel, factors: list[Array]) -> None:
+        self.model, self.layout, self.rank = model, model.layout, model.rank
+        rows = 6 * self.layout.size + len(model.left_out["outer"])
+        require_memory(8 * rows * model.rank**2, f"A least-squares fit of rank {model.rank}")
+        products = [(factor[:, :, None] * factor[:, None]).reshape(len(factor), -1) for factor in factors]
+        self.projection = contraction(model.nonzero, self.layout, self.layout.stacked(factors))
+        self.gram = contraction(model.left_out, self.layout, self.layout.stacked(products))
+        self.prior_precision = np.array([model.prior_argument(name, "sd")[0, 0] ** -2 for name in model.factor_names])
+        self.prior_shape, self.prior_scale = (
+            float(model.prior_argument("noise_variance", a)) for a in ("shape", "scale")
+        )
+        self.variance_shape = self.prior_shape + model.count / 2
+        self.data_squares = float(model.nonzero["values"] @ model.nonzero["values"])
+
+    def vectors(self, work: Contraction, field: str, axis: int) -> Array:
+        """A view of one axis's rows, without their padding."""
+        return getattr(work, field)[self.layout.rows[axis], : self.rank if work is self.projection else self.rank**2]
+
+
+class GaussianUpdates(MeanFieldView):
+    restarts, max_sweeps = 4, 5000
+
+    def __init__(self, model: LowRankModel) -> None:
+        self.model, self.tolerance = model, 1e-3 + 1e-8 * model.count
+
+    def start(self, rng: np.random.Generator, init: Mapping[str, Array], members: slice) -> "GaussianApproximation":
+        model, given = self.model, self.model.starting_values(init)
+        factors = [given.get(name, rng.normal(0, model.prior_argument(name, "sd"))) for name in model.factor_names]
+        approximation = GaussianApproximation(model, factors)
+        for _ in range(LEAST_SQUARES_SWEEPS):
+            approximation.scale = 1e-4 * approximation.data_squares
+            approximation.sweep()
+        return approximation
+
+
+class GaussianApproximation(GaussianProblem, Approximation):
+    """A normal q for each row of factors, and an inverse gamma q for the noise variance, with this `scale`."""
+
+    def __init__(self, model: LowRankModel, factors: list[Array]) -> None:
+        super().__init__(model, factors)
+        self.means = [self.vectors(self.projection, "factors", axis) for axis in range(len(factors))]
+        self.covariances = [np.zeros((1, self.rank, self.rank)) for _ in factors]
+        """One for each row, or one for all where no cell is left out."""
+        self.scale = self.data_squares
+
+    def sweep(self) -> float:
+        noise_precision, rank = self.variance_shape / self.scale, self.rank
+        for role, axis in self.layout.roles.items():
+            contract(self.projection, role)
+            contract_rest(self.gram, role)
+            projection, gram = self.vectors(self.projection, "sums", axis), self.vectors(self.gram, "sums", axis)
+            distinct = gram[: 1 if self.model.mask is None else None].reshape(-1, rank, rank)
+            self.covariances[axis] = np.linalg.inv(
+                noise_precision * distinct + self.prior_precision[axis] * np.eye(rank)
+            )
+            self.means[axis][:] = noise_precision * (self.covariances[axis] @ projection[:, :, None])[:, :, 0]
+            products = self._publish(axis)
+        squares = self.data_squares - 2 * np.sum(self.means[axis] * projection) + np.sum(products * gram)
+        self.scale = self.prior_scale + max(squares, 0) / 2
+        self._rebalance()
+
+        # With q(variance) at its optimum, the terms that involve it are a ratio of normalisers.
+        energy = gammaln(self.variance_shape) - self.variance_shape * np.log(self.scale)
+        energy += self.prior_shape * np.log(self.prior_scale) - gammaln(self.prior_shape)
+        for mean, covariance, moment, precision in zip(
+            self.means, self.covariances, self.moments(), self.prior_precision
+        ):
+            log_determinant = np.linalg.slogdet(precision * covariance)[1].mean()
+            energy += len(mean) * (log_determinant + rank - precision * np.trace(moment)) / 2
+        return energy - self.model.count * np.log(2 * np.pi) / 2
+
+    def _publish(self, axis: int) -> Array:
+        """Bring E[row rowᵀ] up to date."""
+        mean, products = self.means[axis], self.vectors(self.gram, "factors", axis)
+        products[:] = (mean[:, :, None] * mean[:, None] + self.covariances[axis]).reshape(products.shape)
+        return products
+
+    def moments(self) -> list[Array]:
+        """For each axis, the mean of E[row rowᵀ]."""
+        return [mean.T @ mean / len(mean) + spread.mean(axis=0) for mean, spread in zip(self.means, self.covariances)]
+
+    def _transform(self, maps: Array) -> None:
+        for axis, matrix in enumerate(maps):
+            self.means[axis][:] = self.means[axis] @ matrix
+            self.covariances[axis] = matrix.T @ self.covariances[axis] @ matrix
+            self._publish(axis)
+
+    def _rebalance(self) -> None:
+        """Move to the best of the factorisations that have the same product. A matrix's may also rotate."""
+        moments, shapes = self.moments(), np.array(self.layout.shape) / 2
+        maps = alignment.principal_maps(*moments) if len(moments) == 2 else np.array([np.eye(self.rank)] * 3)
+        loads = np.einsum("asr,ast,atr->ra", maps, moments, maps) * shapes * self.prior_precision
+        scales = np.empty(loads.shape)
+        for load, scale in zip(np.ascontiguousarray(loads), scales):
+            best_balance(shapes, load, scale)
+        self._transform(maps * np.sqrt(scales.T)[:, None])
+
+    def normals(self) -> list[MultivariateNormalFactor]:
+        """q for each axis, before it is put in standard form."""
+        return [MultivariateNormalFactor(mean=m, covariance=c) for m, c in zip(self.means, self.covariances)]
+
+    def factors(self) -> dict[str, Factor]:
+        maps = alignment.signed_maps(self.means, self.moments())
+        factors: dict[str, Factor] = {
+            name: MultivariateNormalFactor(mean=q.mean @ matrix, covariance=matrix.T @ q.covariance @ matrix)
+            for name, q, matrix in zip(self.model.factor_names, self.normals(), maps)
+        }
+        factors["noise_variance"] = InverseGammaFactor(shape=self.variance_shape, scale=self.scale)
+        return factors | {"basis": PointFactor(mean=np.linalg.inv(maps))}
+
+
+class GaussianConditionals(base.FixedSweep):
+    def __init__(self, model: LowRankModel) -> None:
+        self.model = model
+        self.updates = [Update((name,), "exact normal draw", "each row is a regression") for name in model.factor_names]
+        self.updates.append(Update(("noise_variance",), "exact inverse gamma draw", "its prior is conjugate"))
+
+    def start(self, nested: Nested, rng: np.random.Generator, init: Mapping[str, Array]) -> tuple[Vector, list[Step]]:
+        self.plan(nested)
+        model, best = self.model, base.best_start(self.model.mean_field(), rng, init)
+        values = {name: q.draw(rng, 1)[0] for name, q in zip(model.factor_names, best.normals())}
+        values["noise_variance"] = best.scale / best.variance_shape
+        state, parts = base.pack(values | model.starting_values(init), model.parameters)
+        problem = GaussianProblem(model, [parts[name] for name in model.factor_names])
+        sweep = GaussianSweep(
+            roles=np.array(list(model.layout.roles)),
+            projection=problem.projection,
+            gram=problem.gram,
+            prior_precision=problem.prior_precision[model.layout.order],
+            data_squares=problem.data_squares,
+            variance_shape=problem.variance_shape,
+            variance_scale=problem.prior_scale,
+            state=state[:-1].reshape(-1, model.rank),
+            noise_variance=state[-1:],
+        )
+        return state, [sweep]
+
+    def decode(self, states: Array) -> dict[str, Array]:
+        draws = {name: part.copy() for name, part in base.unpack(states, self.model.parameters).items()}
+        return self.model.standardised(draws, line_up=True)

@@ -1,0 +1,86 @@
+"""How `Gibbs` starts and reads the chains of a time warp."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mcmckit.interface.conditionals import Nested, Update
+from mcmckit.interface.step import Step
+from mcmckit.models.population import base
+from mcmckit.models.population.warp_kernels import Placement, WarpSweep
+from mcmckit.models.population.warp_search import WarpSearch
+from mcmckit.numerics.arrays import Array, Vector
+
+if TYPE_CHECKING:
+    from mcmckit.models.population.time_warp import TimeWarp
+
+
+SPREADS = {"delay": "shift_sd", "log_stretch": "stretch_sd"}
+"""The parameter that is the sd over trials of each part of the warps."""
+
+
+class WarpConditionals(base.FixedSweep):
+    def __init__(self, model: TimeWarp) -> None:
+        self.model, shapes = model, model.parameters
+        self.spreads = [sd for sd in SPREADS.values() if sd in shapes]
+        self.shapes = {name: shapes[name] for name in ("log_rate", "amplitude")}
+        self.shapes["warps"] = (len(model.mask), 1 if model.kind == "shift" else 1 + model.segments)
+        self.shapes["warp_sd"] = (len(self.spreads),)
+        self.updates = [
+            Update(("log_rate",), "Hamiltonian Monte Carlo", "the neurons are independent given the warps"),
+            Update(tuple(n for n in SPREADS if n in shapes), "Metropolis", "trials are independent given templates"),
+            Update((*self.spreads, "amplitude"), "Metropolis", "their half-normal priors are not conjugate"),
+        ]
+
+    def start(self, nested: Nested, rng: np.random.Generator, init: Mapping[str, Array]) -> tuple[Vector, list[Step]]:
+        self.plan(nested)
+        model, (trials, size) = self.model, self.shapes["warps"]
+        neurons, coefficients = self.shapes["log_rate"]
+        prior_sd = np.array([model.prior_argument(name, "sd") for name in self.spreads])
+        warp_scale = prior_sd[np.minimum(np.arange(size), 1)]
+        given = model.starting_values(init)
+        search = WarpSearch(model.counts, model.mask, model.margin, model.spacing, coefficients)
+        found, log_rate = search.run(warp_scale, rng)
+        values = dict(zip(self.spreads, prior_sd)) | {"delay": found[:, 0], "log_stretch": found[:, 1:]}
+        values |= {"amplitude": np.full(neurons, 0.5), "log_rate": log_rate} | given
+        values["warps"] = np.column_stack([values["delay"], values["log_stretch"]])
+        state, parts = base.pack(values | {"warp_sd": [values[name] for name in self.spreads]}, self.shapes)
+
+        trial, time, neuron = np.nonzero(model.counts)
+        starts = np.searchsorted(trial, np.arange(trials + 1))
+        placement = Placement(
+            first=np.zeros(model.length, np.int64),
+            weights=np.zeros((model.length, 3)),
+            knots=np.zeros(model.segments + 1),
+            rates=np.zeros(np.diff(starts).max()),
+        )
+        sweep = WarpSweep(
+            **parts,
+            starts=starts,
+            bins=time,
+            neurons=neuron,
+            counts=model.counts[trial, time, neuron],
+            recorded=model.mask,
+            margin=model.margin,
+            spacing=model.spacing,
+            persistence=model.persistence,
+            baseline=model.baseline,
+            warp_sd_prior=prior_sd,
+            amplitude_prior=model.prior_argument("amplitude", "sd"),
+            rate=np.exp(parts["log_rate"]),
+            summed_rate=np.zeros((trials, coefficients)),
+            fit=np.zeros(trials),
+            placement=placement,
+            proposal_factor=np.tile(np.diag(warp_scale / 5), (trials, 1, 1)),
+            moments=np.zeros((trials, size + 1, size + 1)),
+        )
+        return state, [sweep]
+
+    def decode(self, states: Array) -> dict[str, Array]:
+        parts = {name: part.copy() for name, part in base.unpack(states, self.shapes).items()}
+        parts |= dict(zip(self.spreads, parts["warp_sd"].T))
+        parts |= {"delay": parts["warps"][:, :, 0], "log_stretch": parts["warps"][:, :, 1:]}
+        return self.model.with_reported({name: parts[name] for name in self.model.parameters})
