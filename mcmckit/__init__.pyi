@@ -79,6 +79,7 @@ from mcmckit.graph.matrices import inverse as inverse
 from mcmckit.interface.model import Model as Model
 from mcmckit.interface.model import ModelWarning as ModelWarning
 from mcmckit.interface.sampler import Sampler as Sampler
+from mcmckit.io.spikes import read_spikes as read_spikes
 from mcmckit.models.conjugate import BetaBinomial as BetaBinomial
 from mcmckit.models.conjugate import ConjugateRegression as ConjugateRegression
 from mcmckit.models.conjugate import DirichletMultinomial as DirichletMultinomial
@@ -87,15 +88,24 @@ from mcmckit.models.conjugate import NormalKnownVariance as NormalKnownVariance
 from mcmckit.models.conjugate import NormalUnknownVariance as NormalUnknownVariance
 from mcmckit.models.log_density import LogDensity as LogDensity
 from mcmckit.models.on_graph import GraphModel as GraphModel
+from mcmckit.models.spikes.constant import ConstantRate as ConstantRate
+from mcmckit.models.spikes.ramping import Ramping as Ramping
+from mcmckit.models.spikes.stepping import Stepping as Stepping
+from mcmckit.models.spikes.trials import SpikeTrials as SpikeTrials
 from mcmckit.posterior.posterior import Posterior as Posterior
 from mcmckit.samplers.gibbs import Gibbs as Gibbs
 from mcmckit.samplers.metropolis import Metropolis as Metropolis
 from mcmckit.samplers.nuts import NUTS as NUTS
+from mcmckit.samplers.particle_filter import particle_filter as particle_filter
+from mcmckit.samplers.particle_filter import particle_smoother as particle_smoother
+from mcmckit.samplers.particle_gibbs import ParticleGibbs as ParticleGibbs
+from mcmckit.samplers.smc import SMC as SMC
 from mcmckit.sampling.sample import Interrupted as Interrupted
 from mcmckit.sampling.sample import sample as sample
 from mcmckit.workflow.criteria import dic as dic
 from mcmckit.workflow.criteria import loo as loo
 from mcmckit.workflow.criteria import waic as waic
 from mcmckit.workflow.loading import load as load
+from mcmckit.workflow.step_or_ramp import step_or_ramp as step_or_ramp
 
 __version__: str
