@@ -1,0 +1,1 @@
+"""Stepping, ramping and constant-rate accounts of single-trial spike trains."""

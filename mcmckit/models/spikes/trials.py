@@ -1,0 +1,241 @@
+"""`SpikeTrials`: binned spike counts, in trials of any lengths."""
+
+import dataclasses
+import functools
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmckit.interface.model import Description, ModelWarning
+from mcmckit.numerics.arrays import Array
+
+WIDEST_BIN = 1.0
+"""A bin of so many seconds, or more, is taken for a width in milliseconds."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class SpikeTrials:
+    """Spike counts of one unit, or of several that were recorded together.
+
+    Build them with `from_counts`, or from files with `mk.read_spikes(...).trials()`.
+
+    Attributes
+    ----------
+    counts : array (bin, unit)
+        All the trials, end to end. `trials[k]` is one trial's part.
+    lengths : array (trial,)
+        Each trial's number of bins.
+    condition : array (trial,)
+        Each trial's place in `conditions`.
+    conditions, units : list of str
+        Their names.
+    bin_width : float
+        In seconds.
+    before : array (trial, bin, unit)
+        The counts that lead up to each window, for a spike-history filter. Earlier ones count as zero.
+    rows : array (trial,)
+        Each trial's position in the list or table that it came from.
+    too_short : int
+        How many trials were left out because they held no whole bin.
+
+    Examples
+    --------
+    >>> SpikeTrials.from_counts([[0, 1, 0], [2, 0, 1, 1]], ["left", "right"], bin_width=0.01)
+    <2 trials in 2 conditions, 1 unit, 7 bins of 0.01 s, 5 spikes>
+    """
+
+    counts: Array
+    lengths: Array
+    condition: Array
+    conditions: list[str]
+    units: list[str]
+    bin_width: float
+    before: Array
+    rows: Array
+    too_short: int = 0
+
+    @classmethod
+    def from_counts(
+        cls,
+        counts: Iterable[ArrayLike],
+        condition: ArrayLike | None = None,
+        bin_width: float = 0.01,
+        *,
+        conditions: Sequence[Any] | None = None,
+        units: Sequence[Any] | None = None,
+        before: ArrayLike | None = None,
+    ) -> Self:
+        """Trials from an array each: (bin,) for one unit, or (bin, unit) for several.
+
+        Parameters
+        ----------
+        counts : list of arrays
+        condition : array, optional
+            A label for each trial. By default all share one condition.
+        bin_width : float
+            In seconds.
+        conditions : list, optional
+            The labels, in the order that parameters should have them. By default they are sorted.
+        units : list, optional
+            A name for each unit.
+        before : array (trial, bin) or (trial, bin, unit), optional
+            The counts just before each trial's first bin.
+        """
+        check_bin_width(bin_width)
+        arrays = [checked_counts(trial, f"Trial {number}") for number, trial in enumerate(counts)]
+        kept = np.flatnonzero([trial.size for trial in arrays])
+        if not kept.size:
+            raise ValueError("The window is empty: no trial holds a whole bin. Check its start and its end.")
+        widths = sorted({arrays[row].shape[1] for row in kept})
+        names = [str(name) for name in (range(widths[0]) if units is None else units)]
+        if widths != [len(set(names))] or widths != [len(names)]:
+            raise ValueError(f"Each trial needs a column for each of the distinct units {names}, but has {widths}.")
+        index, labels = number_conditions(condition, conditions, len(arrays))
+        earlier = np.zeros((len(arrays), 0, len(names)), int)
+        if before is not None:
+            earlier = np.array([checked_counts(trial, "before") for trial in np.atleast_1d(before)])
+            if earlier.shape[::2] != (len(arrays), len(names)):
+                raise ValueError(f"before must have the shape ({len(arrays)} trials, bins, {len(names)} units).")
+        if too_short := len(arrays) - kept.size:
+            message = f"{too_short} of {len(arrays)} trials are shorter than one bin, and were left out."
+            warnings.warn(message, ModelWarning, stacklevel=2)
+        joined, lengths = np.concatenate([arrays[row] for row in kept]), np.array([len(arrays[row]) for row in kept])
+        return cls(joined, lengths, index[kept], labels, names, float(bin_width), earlier[kept], kept, too_short)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, trial: int) -> Array:
+        """One trial's counts: (bin,) for one unit, and (bin, unit) for several."""
+        start = self.starts[:-1][trial]
+        counts = self.counts[start : start + self.lengths[trial]]
+        return counts[:, 0] if len(self.units) == 1 else counts
+
+    def __repr__(self) -> str:
+        def several(count: int, noun: str) -> str:
+            return f"{count:,} {noun}{'s' * (count != 1)}"
+
+        short = f"; {self.too_short} more too short" if self.too_short else ""
+        return (
+            f"<{several(len(self), 'trial')} in {several(len(self.conditions), 'condition')}, "
+            f"{several(len(self.units), 'unit')}, {several(len(self.counts), 'bin')} of {self.bin_width:g} s, "
+            f"{several(int(self.counts.sum()), 'spike')}{short}>"
+        )
+
+    @functools.cached_property
+    def starts(self) -> Array:
+        """Where each trial begins in `counts`, and then where the last one ends."""
+        return np.append(0, np.cumsum(self.lengths))
+
+    @functools.cached_property
+    def bin_trial(self) -> Array:
+        """The trial of each row of `counts`."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    @functools.cached_property
+    def bin_number(self) -> Array:
+        """The place of each row of `counts` within its trial."""
+        return np.arange(len(self.counts)) - self.starts[self.bin_trial]
+
+    def padded(self, values: Array) -> Array:
+        """Something with a row for each bin, as an array (trial, time, ...) with NaN after each trial's end."""
+        result = np.full((len(self), self.lengths.max(), *values.shape[1:]), np.nan)
+        result[self.bin_trial, self.bin_number] = values
+        return result
+
+    def lagged(self, lag: int) -> Array:
+        """The counts (bin, unit) that came so many bins earlier."""
+        result, source = np.zeros_like(self.counts), self.bin_number - lag
+        inside, earlier = source >= 0, (source < 0) & (source >= -self.before.shape[1])
+        result[inside] = self.counts[np.flatnonzero(inside) - lag]
+        result[earlier] = self.before[self.bin_trial[earlier], source[earlier]]
+        return result
+
+    def subset(self, trials: ArrayLike) -> Self:
+        """Some trials, by number or by mask. The list of conditions stays whole."""
+        kept = np.arange(len(self))[np.asarray(trials)]
+        if not kept.size:
+            raise ValueError("A subset needs at least one trial.")
+        counts = np.concatenate([self.counts[self.starts[k] : self.starts[k + 1]] for k in kept])
+        parts = {name: getattr(self, name)[kept] for name in ("lengths", "condition", "before", "rows")}
+        return dataclasses.replace(self, counts=counts, **parts)
+
+    def unit(self, name: Any) -> Self:
+        """One unit's counts."""
+        columns = unit_numbers([name], self.units)
+        counts, before = self.counts[:, columns], self.before[:, :, columns]
+        return dataclasses.replace(self, counts=counts, before=before, units=[str(name)])
+
+    def with_counts(self, counts: ArrayLike) -> Self:
+        """The same trials with other counts, given end to end."""
+        checked = checked_counts(counts, "counts")
+        if checked.shape != self.counts.shape:
+            raise ValueError(f"counts must have the shape {self.counts.shape} (bin, unit), not {checked.shape}.")
+        return dataclasses.replace(self, counts=checked)
+
+    def describe(self) -> Description:
+        """The fields, as a saved fit keeps them. `SpikeTrials(**settings, **arrays)` is the inverse."""
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
+        return Description({name: value for name, value in fields.items() if name not in arrays}, arrays)
+
+
+def check_bin_width(bin_width: float) -> None:
+    """Refuse a width that is not a plausible number of seconds."""
+    if not isinstance(bin_width, int | float | np.number) or not bin_width > 0:
+        raise ValueError(f"bin_width must be a positive number of seconds, not {bin_width!r}.")
+    if bin_width >= WIDEST_BIN:
+        raise ValueError(f"A bin_width of {bin_width:g} looks like milliseconds: give seconds, {bin_width / 1000:g}.")
+
+
+def checked_counts(counts: ArrayLike, where: str) -> Array:
+    """Whole numbers, as an array (bin, unit)."""
+    try:
+        values = np.asarray(counts, dtype=float)
+    except (TypeError, ValueError):
+        raise ValueError(f"{where} must be an array of spike counts.") from None
+    if values.ndim not in (1, 2):
+        raise ValueError(f"{where} has shape {values.shape}: each trial needs an array (bin,) or (bin, unit).")
+    values = values[:, None] if values.ndim == 1 else values
+    if (bad := ~((values >= 0) & (values < 2**31) & (values == np.floor(values)))).any():
+        raise ValueError(
+            f"{where} has {values[bad][0]:g} in bin {np.argwhere(bad)[0, 0]}: counts are whole numbers, zero or more."
+        )
+    return values.astype(np.int64)
+
+
+def label_of(value: Any) -> str:
+    """A value as a name: 1.0 and 1 are both "1"."""
+    return f"{value + 0.0:.12g}" if isinstance(value, float | np.floating) else str(value)
+
+
+def number_conditions(condition: Any, order: Sequence[Any] | None, count: int) -> tuple[Array, list[str]]:
+    """Each trial's place among the conditions, and their names."""
+    values = np.full(count, "all", object) if condition is None else np.asarray(condition, dtype=object)
+    if values.shape != (count,):
+        raise ValueError(f"condition needs one label for each of the {count} trials, but has shape {values.shape}.")
+    given = [label_of(value) for value in values]
+    if absent := [row for row, value in enumerate(values) if value is None or given[row] in ("nan", "<NA>")]:
+        raise ValueError(f"Trial {absent[0]} has no condition: give it one, or leave it out.")
+    labels = [label_of(value) for value in (sorted_labels(values) if order is None else order)]
+    places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
+    if unknown := set(given) - places.keys():
+        raise ValueError(f"The conditions {sorted(unknown)} are not among those listed, {labels}.")
+    return np.array([places[label] for label in given], int), list(places)
+
+
+def sorted_labels(values: Iterable[Any]) -> list[Any]:
+    """The distinct values in order, numbers before text."""
+    return sorted(set(values), key=lambda value: (isinstance(value, str), value))
+
+
+def unit_numbers(wanted: Iterable[Any], units: list[str]) -> list[int]:
+    """The places of some units among all of them."""
+    names = [label_of(name) for name in wanted]
+    if unknown := [name for name in names if name not in units]:
+        shown = ", ".join(units[:20]) + (f" and {len(units) - 20} more" if len(units) > 20 else "")
+        raise ValueError(f"There is no unit {unknown[0]!r}. The units are {shown}.")
+    return [units.index(name) for name in dict.fromkeys(names)]
