@@ -1,0 +1,280 @@
+"""What the spike models share. A graph holds the priors, and a compiled likelihood joins it."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcmckit.graph import structure
+from mcmckit.graph.density import GraphDensity
+from mcmckit.graph.distributions.base import Distribution
+from mcmckit.graph.distributions.combinators import Truncated
+from mcmckit.graph.expression import Expr, Operand, constant
+from mcmckit.graph.fused import External
+from mcmckit.graph.graph import Graph
+from mcmckit.interface.density import Target
+from mcmckit.interface.model import Description, Model, Values, batch_length
+from mcmckit.models.priors import checked_priors
+from mcmckit.models.spikes.counts import Likelihood
+from mcmckit.models.spikes.priors import describe_prior, priors_of_2015, restore_prior
+from mcmckit.models.spikes.trials import SpikeTrials
+from mcmckit.numerics.arrays import Array, Shape, Vector
+from mcmckit.numerics.memory import require_memory
+
+POSITIVE = (0.0, np.inf)
+RANGES = dict.fromkeys(["rate", "rate_initial", "rate_down", "rate_up", "step_mean", "step_shape"], POSITIVE)
+RANGES |= {"variance": POSITIVE, "baseline": POSITIVE, "p_up": (0.0, 1.0), "start": (-np.inf, 1.0)}
+HIGHEST_RATE = 1e4
+"""Simulated rates stop here, since a history filter that excites the cell can run away."""
+
+
+class SpikeModel(Model):
+    """Poisson counts whose rate follows one hidden path in each trial. An observation is a trial."""
+
+    layout: ClassVar[tuple[str, ...]]
+    """The order in which the kernels take the parameters. Any that a model lacks are zero."""
+
+    def __init__(self, trials: SpikeTrials, history: int, priors: Mapping[str, Any] | str | None) -> None:
+        if not isinstance(trials, SpikeTrials):
+            raise ValueError(f"Expected SpikeTrials, as from mk.SpikeTrials.from_counts, not {type(trials).__name__}.")
+        if isinstance(history, bool) or not isinstance(history, int | np.integer) or history < 0:
+            raise ValueError(f"history is the filter's number of bins, 0 or more, not {history!r}.")
+        require_memory(64.0 * trials.counts.size * history, "The history filter")
+        self.trials, self.history = trials, int(history)
+        self.axes = {name: axes for name, axes in self.dimensions().items() if axes}
+        self._priors = self._checked_priors(priors or {})
+        self.graph = Graph()
+        """The priors alone."""
+        self.build(self.graph)
+        if self.history:
+            self.add(self.graph, "history")
+
+    # What a subclass supplies.
+
+    def dimensions(self) -> dict[str, dict[str, list[str]]]:
+        """The labelled axes of each parameter, in the order of a summary."""
+        return {"history": self.per_unit | {"lag": [str(k + 1) for k in range(self.history)]}} if self.history else {}
+
+    def default_priors(self) -> dict[str, Distribution]:
+        raise NotImplementedError
+
+    def build(self, g: Graph) -> None:
+        """Add every parameter but the history filter."""
+        raise NotImplementedError
+
+    def likelihood(self) -> Likelihood:
+        """A fresh compiled likelihood, with the paths integrated out."""
+        raise NotImplementedError
+
+    def guesses(self, rng: np.random.Generator) -> dict[str, Any]:
+        """Scattered, plausible values to start a chain from."""
+        raise NotImplementedError
+
+    def draw_paths(self, values: Values, rng: np.random.Generator) -> Array:
+        """The hidden state in each bin, from its prior."""
+        raise NotImplementedError
+
+    def posterior_paths(self, values: Values, rng: np.random.Generator) -> Array:
+        """The hidden state in each bin, given the spikes."""
+        raise NotImplementedError
+
+    def rates(self, values: Values, paths: Array) -> Array:
+        """The rates (bin, unit) along some paths, in spikes/s, before any history filter."""
+        raise NotImplementedError
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The arguments that rebuild this model, apart from its trials and priors."""
+        return {"history": self.history}
+
+    # Building.
+
+    @property
+    def per_unit(self) -> dict[str, list[str]]:
+        return {"unit": self.trials.units} if len(self.trials.units) > 1 else {}
+
+    @property
+    def per_condition(self) -> dict[str, list[str]]:
+        return {"condition": self.trials.conditions}
+
+    def _checked_priors(self, given: Mapping[str, Any] | str) -> dict[str, Distribution]:
+        names = list(self.parameters)
+        if isinstance(given, str):
+            if given != "2015" or self.per_unit or self.options.get("link", "softplus") != "softplus":
+                raise ValueError('priors must be a dict, or "2015" for one unit and the softplus link.')
+            given = {name: prior for name, prior in priors_of_2015().items() if name in names}
+        priors = self.default_priors() | checked_priors(given, names, [n for n in RANGES if RANGES[n] == POSITIVE])
+        for name in priors.keys() & {"p_up", "start"}:
+            (low, high), support = RANGES[name], priors[name].support
+            lower, upper = (getattr(support, side, None) for side in ("lower", "upper"))
+            if (-np.inf if lower is None else lower.value.min()) < low or upper is None or upper.value.max() > high:
+                priors[name] = Truncated(distribution=priors[name], lower=low, upper=high)
+        return {name: priors[name] for name in names}
+
+    def add(self, g: Graph, name: str, prior: Distribution | None = None, **placing: Operand) -> Expr:
+        """Add a parameter, by default with its own prior."""
+        return g.param(name, prior or self._priors[name], self.parameters[name], **placing)
+
+    def joined(self, make_likelihood: Callable[[], Target]) -> "SpikeDensity":
+        """The density of the priors and a likelihood."""
+        g = self.graph.with_priors({})
+        parts = [g.quantities[name] if name in g.unknowns else constant(np.zeros(n)) for name, n in self.sizes.items()]
+        vector = structure.join([part for part in parts if part.size])
+        g.potential("spikes", External(make_likelihood).scalar(vector), likelihood=True)
+        return SpikeDensity(g, self)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The length of each part of a kernel's vector."""
+        absent = {"history": 0, "start": 1}
+        return {
+            name: int(np.prod(self.parameters[name])) if name in self.parameters else absent.get(name, self.unit_count)
+            for name in self.layout
+        }
+
+    @property
+    def unit_count(self) -> int:
+        return len(self.trials.units)
+
+    def packed(self, draws: Values) -> Array:
+        """A kernel's vector for each draw."""
+        if absent := [name for name in self.parameters if name not in draws]:
+            raise ValueError(f"There is no value for {absent}.")
+        for name in RANGES.keys() & self.parameters.keys():
+            (low, high), values = RANGES[name], np.asarray(draws[name])
+            if not ((low <= values) & (values <= high)).all():
+                raise ValueError(f"{name!r} must lie from {low:g} to {high:g}, not {values.squeeze()}.")
+        count = batch_length(draws)
+        parts = [draws[n] if n in self.parameters else np.zeros((count, size)) for n, size in self.sizes.items()]
+        return np.hstack([np.reshape(part, (count, size)) for part, size in zip(parts, self.sizes.values())])
+
+    def checked(self, values: Values) -> dict[str, Array]:
+        """One value for each parameter, as arrays of the right shapes."""
+        draws = self.as_draws(values)
+        self.packed(draws)
+        return {name: value[0] for name, value in draws.items()}
+
+    def _rebuilt(self, trials: SpikeTrials, priors: Mapping[str, Any]) -> Self:
+        return type(self)(trials, priors=self._priors | dict(priors), **self.options)
+
+    # The interface of a model.
+
+    @functools.cached_property
+    def parameters(self) -> dict[str, Shape]:  # type: ignore[override]
+        return {name: tuple(map(len, axes.values())) for name, axes in self.dimensions().items()}
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        return dict(self._priors)
+
+    @property
+    def observed(self) -> dict[str, Array]:
+        return {"counts": self.trials.counts if self.per_unit else self.trials.counts[:, 0]}
+
+    @property
+    def original_data(self) -> dict[str, Array]:
+        return self.observed | {"lengths": self.trials.lengths}
+
+    @property
+    def count(self) -> int:
+        return len(self.trials)
+
+    def log_prior(self, values: Values) -> float:
+        return self.graph.log_prior(values)
+
+    def log_likelihood(self, values: Values) -> Array:
+        return next(self.log_likelihood_blocks(self.as_draws(values)))[0]
+
+    def log_likelihood_blocks(self, draws: Values) -> Iterator[Array]:
+        vectors, likelihood = self.packed(draws), self.likelihood()
+        require_memory(8.0 * len(vectors) * self.count, "The trials' log likelihoods")
+        block = np.empty((len(vectors), self.count))
+        for row, vector in zip(block, vectors):
+            likelihood(vector)
+            row[:] = likelihood.pointwise
+        yield block
+
+    def draw_prior(self, rng: np.random.Generator, count: int) -> dict[str, Array]:
+        draws = self.graph.draw_prior(rng, count)
+        return {name: draws[name] for name in self.parameters}
+
+    def simulate(self, values: Values, rng: np.random.Generator) -> dict[str, Array]:
+        values, trials = self.checked(values), self.trials
+        rates = self.rates(values, self.draw_paths(values, rng))
+        if not self.history:
+            counts = rng.poisson(np.minimum(rates, HIGHEST_RATE) * trials.bin_width)
+            return {"counts": counts.reshape(self.observed["counts"].shape)}
+        counts, weights = np.zeros_like(trials.counts), values["history"].reshape(self.unit_count, -1)
+        recent = np.stack([trials.lagged(lag + 1)[trials.starts[:-1]] for lag in range(self.history)], axis=-1)
+        for time in range(trials.lengths.max()):
+            running = trials.lengths > time
+            bins, factor = trials.starts[:-1][running] + time, np.exp(np.minimum((recent * weights).sum(axis=-1), 50))
+            counts[bins] = rng.poisson(np.minimum(rates[bins] * factor[running], HIGHEST_RATE) * trials.bin_width)
+            recent = np.roll(recent, 1, axis=-1)
+            recent[running, :, 0] = counts[bins]
+        return {"counts": counts.reshape(self.observed["counts"].shape)}
+
+    def simulate_trials(self, values: Values, seed: int | np.random.Generator | None = None) -> SpikeTrials:
+        """New trials, with the lengths and conditions of the model's own."""
+        return self.trials.with_counts(self.simulate(values, np.random.default_rng(seed))["counts"])
+
+    def with_data(self, observed: Values) -> Self:
+        if list(observed) != ["counts"]:
+            raise ValueError(f"The only observed array is 'counts', not {list(observed)}.")
+        return self._rebuilt(self.trials.with_counts(observed["counts"]), {})
+
+    def with_priors(self, priors: Mapping[str, Any]) -> Self:
+        return self._rebuilt(self.trials, priors)
+
+    def subset(self, rows: ArrayLike) -> Self:
+        return self._rebuilt(self.trials.subset(self.row_numbers(rows)), {})
+
+    def density(self) -> "SpikeDensity":
+        return self.joined(self.likelihood)
+
+    def describe(self) -> Description | None:
+        try:
+            priors = {name: describe_prior(prior) for name, prior in self._priors.items()}
+        except ValueError:
+            return None
+        trials = self.trials.describe()
+        return Description({"options": self.options, "priors": priors, "trials": trials.settings}, trials.arrays)
+
+    @classmethod
+    def from_description(cls, description: Description) -> Self:
+        settings = description.settings
+        priors = {name: restore_prior(prior) for name, prior in settings["priors"].items()}
+        return cls(SpikeTrials(**settings["trials"], **description.arrays), priors=priors, **settings["options"])
+
+    def __str__(self) -> str:
+        settings = "".join(f", {name} {value}" for name, value in self.options.items() if value and name != "refinement")
+        return f"{type(self).__name__} model of Poisson spike counts{settings}\n{str(self.trials)[1:-1]}"
+
+
+class SpikeDensity(GraphDensity):
+    """A density whose chains start from the model's guesses."""
+
+    def __init__(self, graph: Graph, model: SpikeModel) -> None:
+        super().__init__(graph)
+        self.model = model
+
+    def guess(self, rng: np.random.Generator, init: Mapping[str, Array]) -> Vector:
+        guesses = {"history": rng.normal(0, 0.03, self.model.parameters.get("history"))} | self.model.guesses(rng)
+        position = super().guess(rng, {name: guesses[name] for name in self.model.parameters} | dict(init))
+        # A user's prior may rule a guess out.
+        return position if np.isfinite(position).all() else super().guess(rng, init)
+
+    def decode(self, states: Array) -> dict[str, Array]:
+        decoded = super().decode(states)
+        return {name: decoded[name] for name in self.model.parameters}
+
+
+def leading_pattern(trials: SpikeTrials) -> tuple[Array, Array]:
+    """The main way in which trials differ: a standardised score for each trial, and each unit's slope on it."""
+    durations = trials.lengths[:, None] * trials.bin_width
+    rates = np.add.reduceat(trials.counts, trials.starts[:-1]) / durations
+    centred = rates - rates.mean(axis=0)
+    scores = np.linalg.svd(centred / np.sqrt(rates.mean(axis=0) + 1), full_matrices=False)[0][:, 0] * len(rates) ** 0.5
+    return scores, scores @ centred / len(rates)

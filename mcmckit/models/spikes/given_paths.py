@@ -1,0 +1,82 @@
+"""Updating a spike model's parameters given its hidden paths: half of Gibbs, and of particle Gibbs."""
+
+import functools
+from collections.abc import Mapping
+
+import numpy as np
+
+from mcmckit.interface.latent_path import LatentPath, Process
+from mcmckit.interface.model import Values
+from mcmckit.interface.sampler import DensitySampler
+from mcmckit.interface.step import Step
+from mcmckit.interface.density import Density, Target
+from mcmckit.interface.step import Move
+from mcmckit.models.spikes.base import SpikeModel
+from mcmckit.models.spikes.counts import Likelihood
+from mcmckit.numerics.arrays import Array, Vector
+from mcmckit.numerics.jit import kernel
+
+
+class UpdateParameters(Step):
+    """A move on the parameters, which leaves the likelihood, and so the process, holding the new ones."""
+
+    move: Move
+    target: Target
+    no_gradient: Vector
+
+    @kernel
+    def step(self, rng: np.random.Generator) -> None:
+        self.move.stale = True
+        self.move.step(rng)
+        self.target.log_density(self.move.position, self.no_gradient)
+
+    @kernel
+    def report(self, stats: Vector) -> None:
+        self.move.report(stats)
+
+    @property
+    def stat_types(self) -> dict[str, type]:
+        return self.move.stat_types
+
+    def adapt(self, rng: np.random.Generator) -> None:
+        self.move.adapt(rng)
+
+    def end_warmup(self) -> None:
+        self.move.end_warmup()
+
+    def halt(self) -> None:
+        self.move.halt()
+
+
+class SpikePaths(LatentPath):
+    """The latent-path view of a spike model. A subclass says how to make its records."""
+
+    def __init__(self, model: SpikeModel) -> None:
+        self.model = model
+
+    @functools.cached_property
+    def marginal(self) -> Density:
+        return self.model.density()
+
+    def records(self) -> tuple[Likelihood, Process]:
+        """The joint density of the counts and the paths, and a process that shares its parameters and paths."""
+        raise NotImplementedError
+
+    def process(self, values: Values) -> Process:
+        likelihood, process = self.records()
+        likelihood(self.model.packed(self.model.as_draws(values))[0])
+        return process
+
+    def start(
+        self, sampler: DensitySampler, rng: np.random.Generator, init: Mapping[str, Array]
+    ) -> tuple[Vector, Process, Step]:
+        likelihood, process = self.records()
+        position = self.marginal.start(self.marginal.target(False), rng, init, False)
+        process.paths[0] = self.model.posterior_paths(next(self.model.each(self.decode(position[None]))), rng)
+        target = self.model.joined(lambda: likelihood).target(sampler.view == "gradient")
+        target(position)
+        update = UpdateParameters(move=sampler.move(target, position), target=target, no_gradient=np.empty(0))
+        return position, process, update
+
+    def decode(self, states: Array) -> dict[str, Array]:
+        return self.marginal.decode(states)

@@ -1,0 +1,69 @@
+"""The ramp's parameters, and the links from its position x to a rate: link(gain × x + offset) + baseline."""
+
+import numpy as np
+
+from mcmckit.numerics.arrays import Array, Vector
+from mcmckit.numerics.elementary import exp, log, log1p
+from mcmckit.numerics.jit import kernel
+from mcmckit.numerics.raw import use_widest_vectors
+from mcmckit.numerics.record import Record
+
+LINKS = ("softplus", "sqrt", "square", "exp")
+SOFTPLUS, SQRT, SQUARE, EXP = range(4)
+LEAST_DRIVE = -300.0
+"""A floor that keeps a rate's logarithm finite."""
+
+
+class RampParameters(Record):
+    """Parts of `whole`. Each unit has a gain, an offset and a baseline, which a model may hold at zero."""
+
+    whole: Vector
+    drift: Vector
+    start: Vector
+    variance: Vector
+    gain: Vector
+    offset: Vector
+    baseline: Vector
+    history: Vector
+
+
+@kernel
+def apply_link(
+    link: int, values: RampParameters, unit: int, x: Vector, rate: Vector, log_rate: Vector, slope: Vector
+) -> None:
+    """One unit's rate at each x, its logarithm, and the link's derivative."""
+    use_widest_vectors()
+    gain, offset, baseline = values.gain[unit], values.offset[unit], values.baseline[unit]
+    if link == EXP:
+        for i in range(x.size):
+            rate[i] = slope[i] = exp(max(gain * x[i] + offset, LEAST_DRIVE))
+    else:
+        for i in range(x.size):
+            drive = max(gain * x[i] + offset, LEAST_DRIVE)
+            small = exp(-abs(drive))
+            rate[i] = max(drive, 0.0) + log1p(small)
+            slope[i] = (small if drive < 0.0 else 1.0) / (1.0 + small)
+    if link == SQRT:
+        for i in range(x.size):
+            rate[i] = np.sqrt(rate[i])
+            slope[i] *= 0.5 / rate[i]
+    if link == SQUARE:
+        for i in range(x.size):
+            slope[i] *= 2.0 * rate[i]
+            rate[i] *= rate[i]
+    for i in range(x.size):
+        rate[i] += baseline
+        log_rate[i] = log(rate[i])
+
+
+def rate_of(link: str, drive: Array) -> Array:
+    """The link, on arrays."""
+    return np.exp(drive) if link == "exp" else np.logaddexp(0, drive) ** {"softplus": 1, "sqrt": 0.5, "square": 2}[link]
+
+
+def drive_for(link: str, rate: Array) -> Array:
+    """The inverse of the link."""
+    if link == "exp":
+        return np.log(rate)
+    softplus = rate ** {"softplus": 1, "sqrt": 2, "square": 0.5}[link]
+    return softplus + np.log(-np.expm1(-softplus))

@@ -1,0 +1,215 @@
+"""`Stepping`: the rate jumps once, up or down, at a random time (Latimer et al. 2015, Science 349:184).
+
+In the paper's symbols the three rates are α, `p_up` is φ, `step_shape` is r, and `step_mean` is the mean
+of z in seconds.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcmckit.graph.distributions.base import Distribution
+from mcmckit.graph.distributions.combinators import Truncated
+from mcmckit.graph.graph import Graph
+from mcmckit.interface.conditionals import Conditionals, Nested, Update
+from mcmckit.interface.model import Values
+from mcmckit.interface.sampler import DensitySampler, RunLength, Sampler
+from mcmckit.interface.step import Step
+from mcmckit.models.spikes.base import SpikeModel, leading_pattern
+from mcmckit.models.spikes.counts import counts_of, views_of
+from mcmckit.models.spikes.given_paths import SpikePaths
+from mcmckit.models.spikes.priors import UniformOdds, mean_duration, mean_rate, stepping_priors
+from mcmckit.models.spikes.step_kernels import DOWN, INITIAL, UP, MarginalSteps, StepParameters, step_times_for
+from mcmckit.models.spikes.step_paths import DrawSteps, GivenSteps, StepProcess
+from mcmckit.models.spikes.trials import SpikeTrials, unit_numbers
+from mcmckit.numerics.arrays import Array, Vector
+from mcmckit.samplers.nuts import NUTS
+
+RATES = ("rate_initial", "rate_down", "rate_up")
+
+
+class Steps(NamedTuple):
+    """The posterior probability of a step down, and of one up, in each (trial, bin). Past a trial's end it is 0."""
+
+    down: Array
+    up: Array
+
+    @property
+    def none(self) -> Array:
+        """The probability that a trial ends before its step."""
+        return np.maximum(1 - (self.down + self.up).sum(axis=1), 0)
+
+    @property
+    def median_bin(self) -> Array:
+        """The posterior median of each step's bin: NaN where that lies after the trial's end."""
+        passed = np.cumsum(self.down + self.up, axis=1) >= 0.5
+        return np.where(passed[:, -1], passed.argmax(axis=1), np.nan)
+
+
+class Stepping(SpikeModel):
+    """In each trial the rate steps once from `rate_initial`, to `rate_up` or to `rate_down`.
+
+    The step's bin is negative binomial, with the mean time `step_mean` (s) and the shape `step_shape`.
+    It goes up with probability `p_up`. Each condition has its own `step_mean` and `p_up`.
+
+    Parameters
+    ----------
+    trials : SpikeTrials
+        Several units share each trial's step, and each has its own three rates.
+    history : int
+        The number of bins in the spike-history filter.
+    priors : dict or "2015", optional
+        Priors by name, in place of the defaults. That of `rate_up` is cut off below `rate_down`.
+    anchor : str, optional
+        Among several units, the one whose `rate_up` exceeds its `rate_down`, which tells the two states
+        apart. By default, the one that differs most between trials.
+
+    Examples
+    --------
+    >>> trials = SpikeTrials.from_counts([[0, 0, 1, 2], [1, 0, 0]], ["in", "out"], bin_width=0.01)
+    >>> rates = {"rate_initial": 30, "rate_down": 10, "rate_up": 90}
+    >>> Stepping(trials).log_likelihood(rates | {"p_up": [0.9, 0.1], "step_mean": 0.02, "step_shape": 2}).round(2)
+    array([-3.96, -2.15])
+    """
+
+    layout = (*RATES, "p_up", "step_mean", "step_shape", "history")
+
+    def __init__(
+        self, trials: SpikeTrials, history: int = 0, priors: Mapping[str, Any] | str | None = None, anchor: Any = None
+    ) -> None:
+        self.anchor = anchor
+        super().__init__(trials, history, priors)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return super().options | ({"anchor": self.anchor} if self.per_unit else {})
+
+    def dimensions(self) -> dict[str, dict[str, list[str]]]:
+        timing = {"p_up": self.per_condition, "step_mean": self.per_condition, "step_shape": {}}
+        return dict.fromkeys(RATES, self.per_unit) | timing | super().dimensions()
+
+    def default_priors(self) -> dict[str, Distribution]:
+        return stepping_priors(self.trials)
+
+    def build(self, g: Graph) -> None:
+        units = self.trials.units
+        if self.anchor is None:
+            self.anchor = units[np.argmax(leading_pattern(self.trials)[1] ** 2 / mean_rate(self.trials))]
+        self.anchor = units[unit_numbers([self.anchor], units)[0]]
+        self.add(g, "rate_initial")
+        least = self.add(g, "rate_down")
+        if self.per_unit:
+            least = least * (np.array(units) == self.anchor) + 1e-9
+        self.add(g, "rate_up", Truncated(distribution=self._priors["rate_up"], lower=least))
+        self.add(g, "p_up")
+        shape, prior = self.add(g, "step_shape"), self._priors["step_mean"]
+        self.add(g, "step_mean", UniformOdds(scale=prior.scale * shape) if isinstance(prior, UniformOdds) else None)
+
+    def fields(self) -> dict[str, Any]:
+        """Fresh fields for a compiled likelihood."""
+        sizes = {"rates": 3 * self.unit_count} | {name: n for name, n in self.sizes.items() if name not in RATES}
+        data = counts_of(self.trials, self.history)
+        return {
+            "size": sum(sizes.values()),
+            "data": data,
+            "pointwise": np.zeros(self.count),
+            "values": StepParameters(**views_of(sizes)),
+            "slopes": StepParameters(**views_of(sizes)),
+            "times": step_times_for(data, len(self.trials.conditions)),
+            "step": np.zeros((3, len(self.trials.counts))),
+            "late": np.zeros(self.count),
+            "total": np.zeros(self.count),
+            "state": np.zeros((3, len(self.trials.counts))),
+        }
+
+    def likelihood(self) -> MarginalSteps:
+        return MarginalSteps(**self.fields())
+
+    def guesses(self, rng: np.random.Generator) -> dict[str, Any]:
+        rate, (scores, slopes) = mean_rate(self.trials), leading_pattern(self.trials)
+        sign = 1 if slopes[self.trials.units.index(self.anchor)] >= 0 else -1
+        change = np.clip(sign * slopes.squeeze() / rate, -1, 1) * rng.uniform(0.7, 1.5) + 1e-3
+        ups = np.bincount(self.trials.condition, sign * scores > 0, len(self.trials.conditions))
+        totals = np.bincount(self.trials.condition, minlength=len(ups))
+        return {
+            "rate_initial": rate * rng.lognormal(0, 0.1),
+            "rate_down": rate * np.exp(-change),
+            "rate_up": rate * np.exp(change),
+            "p_up": rng.beta(2 + 4 * ups / (totals + 1), 6 - 4 * ups / (totals + 1)),
+            "step_mean": mean_duration(self.trials) / 2 * rng.lognormal(0, 0.4, len(ups)),
+            "step_shape": rng.lognormal(0.4, 0.4),
+        }
+
+    def draw_paths(self, values: Values, rng: np.random.Generator) -> Array:
+        trials, shape = self.trials, values["step_shape"]
+        means = rng.gamma(shape, values["step_mean"][trials.condition] / trials.bin_width / shape)
+        step = rng.poisson(np.minimum(means, 1e15))
+        state = np.where(rng.random(len(trials)) < values["p_up"][trials.condition], UP, DOWN)
+        return np.where(trials.bin_number < step[trials.bin_trial], INITIAL, state[trials.bin_trial])
+
+    def posterior_paths(self, values: Values, rng: np.random.Generator) -> Array:
+        process = self.latent_path().process(values)
+        DrawSteps(model=process.model).step(rng)  # type: ignore[attr-defined]
+        return process.paths[0]
+
+    def rates(self, values: Values, paths: Array) -> Array:
+        return np.array([np.atleast_1d(values[name]) for name in RATES], float)[paths.astype(int)]
+
+    def steps(self, draws: Values) -> Steps:
+        """Each trial's posterior over its step's bin and direction, averaged over draws such as `post.pooled(200)`."""
+        likelihood, vectors = self.likelihood(), self.packed(draws)
+        total = np.zeros_like(likelihood.step)
+        for vector in vectors:
+            likelihood(vector)
+            total += likelihood.step / likelihood.total[self.trials.bin_trial]
+        return Steps(*(np.nan_to_num(self.trials.padded(total[state])) / len(vectors) for state in (DOWN, UP)))
+
+    def views(self) -> list[str]:
+        return ["gradient", "density", "conditionals", "latent_path"]
+
+    def conditionals(self) -> Conditionals:
+        return StepConditionals(self.latent_path())
+
+    def latent_path(self) -> "StepPaths":
+        return StepPaths(self)
+
+    def default_sampler(self) -> Sampler:
+        return NUTS(target_accept=0.9)
+
+    def run_length(self, sampler: Sampler) -> RunLength:
+        return RunLength(draws=1000, warmup=400) if isinstance(sampler, NUTS) else sampler.run_length
+
+
+class StepPaths(SpikePaths):
+    model: Stepping
+
+    def records(self) -> tuple[GivenSteps, StepProcess]:
+        paths = np.zeros((1, len(self.model.trials.counts)))
+        given = GivenSteps(paths=paths, **self.model.fields())
+        return given, StepProcess(starts=self.model.trials.starts, paths=paths, model=given)
+
+
+class StepConditionals(Conditionals):
+    """Draw the steps exactly, and then move all the parameters given them."""
+
+    def __init__(self, paths: StepPaths) -> None:
+        self.paths, self.names = paths, tuple(paths.model.parameters)
+
+    def _sampler(self, nested: Nested) -> DensitySampler:
+        if nested.blocks:
+            raise ValueError("Stepping moves its parameters as one block: use Gibbs(rest=...) to choose the sampler.")
+        return nested.rest
+
+    def plan(self, nested: Nested) -> list[Update]:
+        return [
+            Update(("steps",), "exact draw", "a trial has few enough step times and directions to list"),
+            Update(self.names, repr(self._sampler(nested)), "their priors need not be conjugate"),
+        ]
+
+    def start(self, nested: Nested, rng: np.random.Generator, init: Mapping[str, Array]) -> tuple[Vector, list[Step]]:
+        position, process, update = self.paths.start(self._sampler(nested), rng, init)
+        return position, [DrawSteps(model=process.model), update]  # type: ignore[attr-defined]
+
+    def decode(self, states: Array) -> dict[str, Array]:
+        return self.paths.decode(states)
