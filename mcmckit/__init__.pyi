@@ -79,6 +79,7 @@ from mcmckit.graph.matrices import inverse as inverse
 from mcmckit.interface.model import Model as Model
 from mcmckit.interface.model import ModelWarning as ModelWarning
 from mcmckit.interface.sampler import Sampler as Sampler
+from mcmckit.io.spikes import read_spikes as read_spikes
 from mcmckit.io.tables import read_table as read_table
 from mcmckit.models.conjugate import BetaBinomial as BetaBinomial
 from mcmckit.models.conjugate import ConjugateRegression as ConjugateRegression
@@ -93,6 +94,10 @@ from mcmckit.models.population.factors import PoissonFactors as PoissonFactors
 from mcmckit.models.population.noise_covariance import NoiseCovariance as NoiseCovariance
 from mcmckit.models.population.signed_factors import GaussianFactors as GaussianFactors
 from mcmckit.models.population.time_warp import TimeWarp as TimeWarp
+from mcmckit.models.spikes.constant import ConstantRate as ConstantRate
+from mcmckit.models.spikes.ramping import Ramping as Ramping
+from mcmckit.models.spikes.stepping import Stepping as Stepping
+from mcmckit.models.spikes.trials import SpikeTrials as SpikeTrials
 from mcmckit.models.regression.anova import Anova as Anova
 from mcmckit.models.regression.anova import contrast as contrast
 from mcmckit.models.regression.groups import GroupComparison as GroupComparison
@@ -112,6 +117,10 @@ from mcmckit.samplers.gibbs import Gibbs as Gibbs
 from mcmckit.samplers.mean_field import MeanField as MeanField
 from mcmckit.samplers.metropolis import Metropolis as Metropolis
 from mcmckit.samplers.nuts import NUTS as NUTS
+from mcmckit.samplers.particle_filter import particle_filter as particle_filter
+from mcmckit.samplers.particle_filter import particle_smoother as particle_smoother
+from mcmckit.samplers.particle_gibbs import ParticleGibbs as ParticleGibbs
+from mcmckit.samplers.smc import SMC as SMC
 from mcmckit.sampling.sample import Interrupted as Interrupted
 from mcmckit.sampling.sample import sample as sample
 from mcmckit.workflow.checks import p_values as p_values
@@ -123,6 +132,7 @@ from mcmckit.workflow.criteria import waic as waic
 from mcmckit.workflow.cross_validation import kfold as kfold
 from mcmckit.workflow.decisions import decide as decide
 from mcmckit.workflow.loading import load as load
+from mcmckit.workflow.step_or_ramp import step_or_ramp as step_or_ramp
 from mcmckit.workflow.many import sample_many as sample_many
 from mcmckit.workflow.maximum_likelihood import aic as aic
 from mcmckit.workflow.maximum_likelihood import bic as bic
