@@ -12,13 +12,13 @@ from mcmckit.interface.conditionals import Conditionals, Nested, Update
 from mcmckit.interface.mean_field import MeanFieldView
 from mcmckit.interface.model import Description, Model, Values
 from mcmckit.numerics.arrays import Array, Shape
+from mcmckit.sampling.sample import whole
 
 
-def whole(name: str, value: Any, least: int, most: float = np.inf) -> int:
+def within(name: str, value: Any, least: int, most: int) -> int:
     """An argument that must be a whole number in a range."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
-        allowed = f"{least} or more" if most == np.inf else f"from {least} to {most}"
-        raise ValueError(f"{name} must be a whole number, {allowed}, not {value!r}.")
+    if whole(name, value, least) > most:
+        raise ValueError(f"{name} must be at most {most} here, not {value}.")
     return int(value)
 
 

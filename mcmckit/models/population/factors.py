@@ -50,6 +50,7 @@ class PoissonFactors(LowRankModel):
     """
 
     data_name: ClassVar = "counts"
+    family: ClassVar = "Poisson"
 
     def __init__(
         self,

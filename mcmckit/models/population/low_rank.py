@@ -42,6 +42,7 @@ class LowRankModel(base.PopulationModel):
     """
 
     data_name: ClassVar[str]
+    family: ClassVar[str]
     hidden = frozenset({"basis"})
 
     def __init__(
@@ -53,12 +54,16 @@ class LowRankModel(base.PopulationModel):
         labels: Mapping[str, Any] | None = None,
     ) -> None:
         array = base.numbers(self.data_name, data, *LAYOUTS.values())
-        self.rank, self.layout = base.whole("rank", rank, 1, MOST_COMPONENTS), Layout(array.shape)
+        self.rank, self.layout = base.within("rank", rank, 1, MOST_COMPONENTS), Layout(array.shape)
         self.labels = base.checked_labels(labels, dict(zip(LAYOUTS[array.ndim], array.shape)))
         self.factor_names = [f"{axis}_factors" for axis in self.labels]
         self._set_data(array, base.checked_mask(data, mask, array.shape))
         self._priors, self._given_priors = self._default_priors(), dict(priors or {})
         self._replace_priors(priors)
+
+    def __str__(self) -> str:
+        axes = " × ".join(f"{len(names)} {'bin' if axis == 'time' else axis}s" for axis, names in self.labels.items())
+        return f"{self.family} factorisation of rank {self.rank}, of {axes}"
 
     def _set_data(self, array: Array, mask: Array | None) -> None:
         """Keep a copy with zeros in the cells that are left out, so that nothing can depend on what they held."""
@@ -198,7 +203,7 @@ class LowRankModel(base.PopulationModel):
     def with_rank(self, rank: int) -> Self:
         """The same data at another rank. The default priors follow the rank."""
         changed = copy.copy(self)
-        changed.rank = base.whole("rank", rank, 1, MOST_COMPONENTS)
+        changed.rank = base.within("rank", rank, 1, MOST_COMPONENTS)
         changed._priors = changed._default_priors()
         changed._replace_priors(self._given_priors)
         return changed
@@ -224,7 +229,7 @@ class LowRankModel(base.PopulationModel):
         import pandas as pd
 
         given = range(1, self.rank + 1) if ranks is None else ranks
-        tried = sorted({base.whole("Each rank", rank, 1, MOST_COMPONENTS) for rank in given})
+        tried = sorted({base.within("Each rank", rank, 1, MOST_COMPONENTS) for rank in given})
         if not tried:
             raise ValueError("ranks is empty: give some to try, such as range(1, 9).")
         if not (isinstance(held_out, float | np.floating) and 2 <= held_out * self.count <= self.count - 2):

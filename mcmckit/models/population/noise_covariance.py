@@ -79,7 +79,7 @@ class NoiseCovariance(base.PopulationModel):
                 f"A covariance needs 2 or more neurons, and 2 more trials than conditions. There are {neurons} "
                 f"neurons, {trials} trials and {len(conditions)} conditions."
             )
-        self.rank = min(USUAL_RANK, neurons - 1, freedom) if rank is None else base.whole("rank", rank, 1, neurons)
+        self.rank = min(USUAL_RANK, neurons - 1, freedom) if rank is None else base.within("rank", rank, 1, neurons)
         self.labels = base.checked_labels(labels, {"neuron": neurons}) | {"condition": conditions}
 
         means = self.condition_sums() / np.bincount(self.condition)[:, None]
@@ -92,6 +92,13 @@ class NoiseCovariance(base.PopulationModel):
             )
         self._set_priors(self.responses.mean(axis=0), np.hypot(sd, means.std(axis=0)), sd)
         self._replace_priors(priors)
+
+    def __str__(self) -> str:
+        conditions, neurons = self.parameters["mean"]
+        return (
+            f"normal responses of {neurons} neurons in {self.count} trials, about the means of {conditions} "
+            f"condition{'s' * (conditions > 1)}, whose covariance is diagonal plus at most {self.rank} components"
+        )
 
     def _set_priors(self, centre: Any, spread: Any, sd: Any) -> None:
         self._priors = {

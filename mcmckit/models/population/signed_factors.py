@@ -34,6 +34,7 @@ class GaussianFactors(LowRankModel):
     """
 
     data_name: ClassVar = "values"
+    family: ClassVar = "least-squares"
 
     def __init__(
         self,

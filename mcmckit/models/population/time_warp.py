@@ -98,7 +98,7 @@ class TimeWarp(base.PopulationModel):
         if segments is not None and kind != "piecewise":
             raise ValueError(f"segments is for kind='piecewise', not {kind!r}.")
         segments = min(USUAL_SEGMENTS, length // 2) if segments is None else segments
-        self.segments = base.whole("segments", segments, 2, length // 2) if kind == "piecewise" else 1
+        self.segments = base.within("segments", segments, 2, length // 2) if kind == "piecewise" else 1
         spacing = max(1, length / MOST_COEFFICIENTS) if spacing is None else spacing
         if not (isinstance(spacing, int | float | np.number) and 0.5 <= spacing <= length):
             raise ValueError(f"spacing must be from 0.5 to {length} bins, not {spacing!r}.")
@@ -116,6 +116,11 @@ class TimeWarp(base.PopulationModel):
         if kind != "shift":
             self._priors["stretch_sd"] = HalfNormal(sd=0.2)
         self._replace_priors(priors)
+
+    def __str__(self) -> str:
+        trials, length, neurons = self.counts.shape
+        warp = {"shift": "a shift", "linear": "a linear warp"}.get(self.kind, f"a warp of {self.segments} segments")
+        return f"Poisson counts of {neurons} neurons in {length} bins, with {warp} for each of {trials} trials"
 
     def _set_counts(self, counts: Array) -> None:
         counts = np.where(self.mask[:, None], counts, 0)
@@ -292,7 +297,7 @@ class TimeWarp(base.PopulationModel):
         neurons, rng = self.mask.shape[1], np.random.default_rng(seed)
         if neurons < 2:
             raise ValueError("Validating on held-out neurons takes 2 or more neurons.")
-        fold = rng.permutation(neurons) % base.whole("folds", folds, 2, neurons)
+        fold = rng.permutation(neurons) % base.within("folds", folds, 2, neurons)
         settings = {"chains": 1, "draws": 150, "warmup": 200, "thin": 2, "progress": False} | settings
         clock, gain = np.tile(np.arange(self.length) + 0.5, (len(self.mask), 1)), np.empty(self.mask.shape)
         for held_out in fold == np.arange(folds)[:, None]:

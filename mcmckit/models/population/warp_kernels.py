@@ -75,6 +75,7 @@ class WarpSweep(QuietStep):
             update_warp(self, trial, rng)
         for group in range(self.warp_sd.size):
             update_spread(self, group, rng)
+        slide(self, rng)
 
     def adapt(self, rng: np.random.Generator) -> None:
         """Shape each trial's short steps like the spread of its recent warps."""
@@ -163,16 +164,22 @@ def update_templates(sweep: WarpSweep, rng: np.random.Generator) -> None:
             for j in range(3):
                 spikes[n, first[t] + j] += shares[j]
 
-    summed_rate = sweep.summed_rate
-    summed_rate.fill(0.0)
     for n in range(neurons):
         path, centre = sweep.log_rate[n], sweep.baseline[n]
         update_log_rates(path, centre, sweep.amplitude[n], sweep.persistence, spikes[n], exposure[n], rng)
         sweep.amplitude[n] = update_amplitude(
             path, centre, sweep.amplitude[n], sweep.persistence, spikes[n], exposure[n], sweep.amplitude_prior[n], rng
         )
+    set_rates(sweep, sweep.log_rate)
+
+
+@kernel
+def set_rates(sweep: WarpSweep, log_rate: Matrix) -> None:
+    rate, summed_rate, size = sweep.rate, sweep.summed_rate, log_rate.shape[1]
+    summed_rate.fill(0.0)
+    for n in range(len(rate)):
         for j in range(size):
-            rate[n, j] = exp(path[j])
+            rate[n, j] = exp(log_rate[n, j])
         for trial in range(len(summed_rate)):
             recorded = sweep.recorded[trial, n]
             for j in range(size):
@@ -248,3 +255,35 @@ def update_spread(sweep: WarpSweep, group: int, rng: np.random.Generator) -> Non
         copy(scaled.ravel(), warps.ravel())
         copy(fit, sweep.fit)
     sweep.warp_sd[group] = sd
+
+
+@kernel
+def slide(sweep: WarpSweep, rng: np.random.Generator) -> None:
+    """Move every template by one coefficient, and every delay to make up for it, which other moves do slowly.
+
+    The coefficient that enters is drawn from the prior, so the templates' prior cancels. The delays' prior
+    judges first, as it costs nothing. The likelihood changes only for bins near the templates' ends.
+    """
+    direction, warps, gain = 1 if rng.random() < 0.5 else -1, sweep.warps.copy(), 0.0
+    for trial in range(len(warps)):
+        warps[trial, 0] += direction * sweep.spacing
+        gain += half_normal_gain(sweep.warps[trial, 0], warps[trial, 0], sweep.warp_sd[0])
+    if not accept(gain, rng):
+        return
+    log_rate, size = sweep.log_rate.copy(), sweep.log_rate.shape[1]
+    for n in range(len(log_rate)):
+        for j in range(size):
+            if 0 <= j + direction < size:
+                log_rate[n, j] = sweep.log_rate[n, j + direction]
+            else:
+                innovation = sweep.amplitude[n] * np.sqrt(1 - sweep.persistence**2) * rng.standard_normal()
+                log_rate[n, j] += (sweep.persistence - 1) * (log_rate[n, j] - sweep.baseline[n]) + innovation
+    set_rates(sweep, log_rate)
+    gain = 0.0
+    for trial in range(len(warps)):
+        gain += trial_log_likelihood(sweep, trial, warps[trial]) - sweep.fit[trial]
+    if accept(gain, rng):
+        copy(warps.ravel(), sweep.warps.ravel())
+        copy(log_rate.ravel(), sweep.log_rate.ravel())
+    else:
+        set_rates(sweep, sweep.log_rate)

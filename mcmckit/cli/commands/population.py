@@ -1,0 +1,192 @@
+"""Find what simultaneous neurons share in single trials: factors, gain, timing or covariance.
+
+mcmckit population session.nwb --align go_cue --start -2 --end 2 --condition side --out factors
+mcmckit population spikes.csv trials.csv --end 0.5 --model warp --out aligned
+
+  factors     tensor components of the counts (trial, time, neuron), in bins of 0.05 s by default
+  gain        components of each trial's total counts (trial, neuron)
+  warp        a shift or a warp of time for each trial, in bins of 0.01 s by default
+  covariance  the noise correlations of each trial's total counts
+"""
+
+import argparse
+import dataclasses
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import mcmckit as mk
+from mcmckit.cli import common, spike_input
+from mcmckit.io.tables import write_table
+from mcmckit.models.spikes.recording import USUAL_BIN_WIDTH, Recording
+from mcmckit.models.spikes.trials import label_of
+from mcmckit.numerics.arrays import Array
+from mcmckit.report import population_report as pages
+from mcmckit.report.text import as_text, estimates
+
+FACTOR_BIN_WIDTH = 0.05
+HIGHEST_RANK = 10
+TABLES = ("ranks.csv", "aligned_spikes.csv", "validation.csv", "correlations.csv")
+OPTIONS = {
+    "bin_width": ("factors", "warp"),
+    "rank": ("factors", "gain", "covariance"),
+    "max_rank": ("factors", "gain"),
+    "restarts": ("factors", "gain"),
+    "warp": ("warp",),
+    "segments": ("warp",),
+    "folds": ("warp",),
+    "accuracy": ("covariance",),
+}
+"""The models that each option is for."""
+
+
+class Result(NamedTuple):
+    posterior: mk.Posterior
+    tables: dict[str, pd.DataFrame]
+    notes: list[str]
+    check: Any = None
+    bin_width: float | None = None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    spike_input.add_spike_arguments(parser)
+    group = parser.add_argument_group("the model")
+    group.add_argument("--model", choices=list(ANALYSES), default="factors", help="(default: factors)")
+    rank = group.add_mutually_exclusive_group()
+    rank.add_argument("--rank", type=int, metavar="N", help="the number of components (default: chosen from the data)")
+    rank.add_argument("--max-rank", type=int, metavar="N", help=f"the highest rank to try (default: {HIGHEST_RANK})")
+    group.add_argument("--restarts", type=int, metavar="N", help="starts for a mean-field fit (default: 4)")
+    group.add_argument("--warp", choices=["shift", "linear", "piecewise"], help="(default: shift)")
+    group.add_argument("--segments", type=int, metavar="N", help="of a piecewise warp (default: 3)")
+    group.add_argument(
+        "--folds", type=int, metavar="N", help="of held-out neurons, for a warp; 0 for none (default: 3)"
+    )
+    group.add_argument("--accuracy", type=float, metavar="E", help="a relative error to count the trials for, as 0.1")
+    common.add_sampling_arguments(parser, ["mean-field", "gibbs"])
+    common.add_output_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    for name, models in OPTIONS.items():
+        if getattr(arguments, name) is not None and arguments.model not in models:
+            raise ValueError(f"--{name.replace('_', '-')} is for --model {' or '.join(models)}, not {arguments.model}.")
+    folder = common.output_folder(arguments, common.RESULTS + TABLES)
+    recording = spike_input.read_recording(arguments)
+    result = ANALYSES[arguments.model](recording, arguments)
+    for note in result.notes:
+        warnings.warn(note, mk.ModelWarning, stacklevel=1)
+    if folder is not None:
+        common.write_fit(folder, result.posterior)
+        for name, table in result.tables.items():
+            write_table(table, folder / name, index=table.index.name is not None)
+        # Windows that start at an event of their own have no common time but that since their start.
+        start = recording.start[0] if np.allclose(recording.start, recording.start[0]) else 0.0
+        source = spike_input.source_in_words(arguments)
+        page = pages.population_report(
+            result.posterior, result.check, _conditions(recording), start, result.bin_width, source, result.notes
+        )
+        common.finish(folder, page)
+
+
+def _conditions(recording: Recording) -> Array:
+    return np.array(recording.conditions, object)[recording.condition]
+
+
+def _labels(recording: Recording) -> dict[str, list[str]]:
+    names = recording.table.get("trial", recording.table.index)
+    return {"trial": [*map(label_of, names if names.is_unique else range(len(names)))], "neuron": recording.units}
+
+
+def _counts(recording: Recording, bin_width: float) -> Array:
+    """The counts (trial, time, neuron), with zeros where a unit was not recorded."""
+    return dataclasses.replace(recording, recorded=np.ones_like(recording.recorded)).tensor(bin_width)
+
+
+def _totals(recording: Recording) -> Array:
+    """The counts (trial, neuron) in the whole window."""
+    lengths, totals = recording.end - recording.start, np.zeros(recording.recorded.shape, np.int64)
+    if not np.allclose(lengths, lengths[0]):
+        raise ValueError(
+            f"The window lasts from {lengths.min():g} to {lengths.max():g} s, which would look like shared "
+            "variability. Give its start and end as offsets from the same event."
+        )
+    np.add.at(totals, (recording.trial[recording.inside], recording.unit[recording.inside]), 1)
+    return totals
+
+
+def _bin_width(recording: Recording, arguments: argparse.Namespace, usual: float) -> float:
+    if arguments.bin_width is None and recording.resolution:
+        return recording.resolution * max(round(usual / recording.resolution), 1)
+    return usual if arguments.bin_width is None else arguments.bin_width
+
+
+def _factors(recording: Recording, arguments: argparse.Namespace) -> Result:
+    width = _bin_width(recording, arguments, FACTOR_BIN_WIDTH) if arguments.model == "factors" else None
+    if width is None:
+        counts, mask = _totals(recording), recording.recorded
+    else:
+        counts, mask = _counts(recording, width), recording.recorded[:, None]
+    rank = next(given for given in (arguments.rank, arguments.max_rank, HIGHEST_RANK) if given is not None)
+    model = mk.PoissonFactors(counts, rank, mask, labels=_labels(recording))
+    options, solver = common.sampling_options(arguments), mk.MeanField(restarts=arguments.restarts)
+    if arguments.sampler in (None, "mean-field") and arguments.target_accept is None:
+        options["sampler"] = solver
+    choice, notes = None, []
+    if arguments.rank is None:
+        choice = model.choose_rank(sampler=solver, seed=arguments.seed, threads=arguments.threads)
+        print(f"{as_text(choice.table)}\nHeld-out cells choose rank {choice.rank}.\n")
+        model = model.with_rank(choice.rank)
+        if choice.rank == rank:
+            notes.append(f"The highest rank tried, {rank}, predicts best. A higher --max-rank may do better still.")
+    posterior = mk.sample(model, **options)
+    print(f"{model}\n{as_text(pages.component_table(posterior))}")
+    return Result(posterior, {} if choice is None else {"ranks.csv": choice.table}, notes, choice, width)
+
+
+def _warp(recording: Recording, arguments: argparse.Namespace) -> Result:
+    width, labels = _bin_width(recording, arguments, USUAL_BIN_WIDTH), _labels(recording)
+    kind = arguments.warp or ("shift" if arguments.segments is None else "piecewise")
+    model = mk.TimeWarp(_counts(recording, width), kind, arguments.segments, mask=recording.recorded, labels=labels)
+    folds = min(3, len(recording.units)) if arguments.folds is None else arguments.folds
+    validation = model.validate(folds, arguments.seed) if folds and len(recording.units) > 1 else None
+    posterior = mk.sample(model, **common.sampling_options(arguments))
+    print(f"{model}; shifts are in bins of {width:g} s")
+    common.print_summary(posterior)
+
+    trial, unit, time = (column[recording.inside] for column in (recording.trial, recording.unit, recording.time))
+    start = recording.start[trial]
+    spikes = {"unit": np.array(labels["neuron"])[unit], "trial": np.array(labels["trial"])[trial], "time": time}
+    spikes["aligned_time"] = start + model.aligned_times(posterior, trial, time - start, bin_width=width)
+    tables = {"aligned_spikes.csv": pd.DataFrame(spikes).round(6)}
+    if validation is not None:
+        print(pages.validation_in_words(validation))
+        tables["validation.csv"] = validation.table
+    return Result(posterior, tables, [], validation, width)
+
+
+def _covariance(recording: Recording, arguments: argparse.Namespace) -> Result:
+    if not recording.recorded.all():
+        raise ValueError("These units were not all recorded in the same trials: choose some that were, with --units.")
+    if arguments.accuracy is not None and not 0 < arguments.accuracy < 1:
+        raise ValueError(f"--accuracy is a relative error between 0 and 1, such as 0.1, not {arguments.accuracy}.")
+    counts, units = _totals(recording), np.array(recording.units)
+    varies = (pd.DataFrame(counts).groupby(recording.condition).nunique() > 1).any().to_numpy()
+    notes = [] if varies.all() else [f"These units never vary, and were left out: {', '.join(units[~varies])}."]
+    units = units[varies]
+    if len(units) < 2:
+        raise ValueError("A covariance needs 2 or more units whose counts vary within a condition.")
+    model = mk.NoiseCovariance(counts[:, varies], _conditions(recording), arguments.rank, labels={"neuron": units})
+    posterior = mk.sample(model, **common.sampling_options(arguments))
+    overall = estimates(posterior.summary([name for name in posterior.names if not posterior.shape(name)]))
+    needed = pages.trials_table(posterior, (arguments.accuracy,) if arguments.accuracy else pages.ACCURACIES)
+    print(f"{model}\n{as_text(overall)}\n\nThe plain sample covariance would need:\n{as_text(needed)}")
+
+    pairs, (mean, low, high) = np.triu_indices(len(units), 1), model.correlations(posterior)
+    table = {"unit": units[pairs[0]], "other_unit": units[pairs[1]], "correlation": mean[pairs]}
+    table |= {"hdi_low": low[pairs], "hdi_high": high[pairs]}
+    return Result(posterior, {"correlations.csv": pd.DataFrame(table)}, notes)
+
+
+ANALYSES = {"factors": _factors, "gain": _factors, "warp": _warp, "covariance": _covariance}

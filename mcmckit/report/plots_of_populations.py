@@ -1,0 +1,219 @@
+"""Plots of population fits: factor panels, score against rank, aligned rasters, warps and noise correlations."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from mcmckit.diagnostics.intervals import hdi
+from mcmckit.models.population.low_rank import LowRankModel, RankChoice
+from mcmckit.models.population.noise_covariance import NoiseCovariance
+from mcmckit.models.population.time_warp import TimeWarp
+from mcmckit.numerics.arrays import Array
+from mcmckit.posterior.posterior import Posterior
+from mcmckit.report.style import BLUE, COLOURS, INK, ORANGE, axes_or_new, plain
+
+MOST_ROWS = 12
+USUAL_RASTERS = 4
+MOST_LABELS = 30
+Kind = TypeVar("Kind")
+
+
+def _model(posterior: Posterior, kind: type[Kind], words: str) -> Kind:
+    if not isinstance(model := getattr(posterior, "model", None), kind):
+        raise ValueError(f"This plot takes a fit of {words}, not {posterior!r}.")
+    return model
+
+
+def _panels(figure: Figure | None, rows: int, columns: int, size: tuple[float, float], **sharing: Any) -> Array:
+    if figure is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure()
+    figure.set_size_inches(size[0] * columns + 0.6, size[1] * rows + 0.7)
+    figure.set_layout_engine("constrained")
+    axes = figure.subplots(rows, columns, squeeze=False, **sharing)
+    for ax in axes.flat:
+        axes_or_new(ax)
+    return axes
+
+
+def _time_label(bin_width: float | None) -> str:
+    return "time (bins)" if bin_width is None else "time (s)"
+
+
+def plot_factors(
+    posterior: Posterior,
+    condition: ArrayLike | None = None,
+    start: float = 0.0,
+    bin_width: float | None = None,
+    figure: Figure | None = None,
+) -> Figure:
+    """A row for each of the first 12 components, and a panel for each axis, with 95% intervals.
+
+    `condition` has a label for each trial, to colour by. `start` and `bin_width` put time in seconds.
+    Neurons are grouped by their largest component.
+
+    Examples
+    --------
+    >>> import mcmckit as mk
+    >>> counts = np.random.default_rng(0).poisson(2, (10, 8, 6))
+    >>> len(plot_factors(mk.sample(mk.PoissonFactors(counts, rank=2), seed=1)).axes)
+    6
+    """
+    model = _model(posterior, LowRankModel, "PoissonFactors or GaussianFactors")
+    trials, rows = model.data.shape[0], min(model.rank, MOST_ROWS)
+    if condition is not None and np.shape(condition) != (trials,):
+        raise ValueError(f"condition must have one entry for each of the {trials} trials, not {np.shape(condition)}.")
+    names, group = np.unique(
+        np.zeros(trials, str) if condition is None else np.array(condition, str), return_inverse=True
+    )
+    colours = np.array(COLOURS)[group] if len(names) <= len(COLOURS) else _shades(len(names))[group]
+    axes, intervals = _panels(figure, rows, model.data.ndim, (3, 1.05), sharex="col"), model.intervals(posterior)
+    for column, axis, name in zip(axes.T, model.labels, model.factor_names):
+        mean, (low, high) = posterior.mean(name), intervals[name]
+        at = np.arange(len(mean))
+        order = np.lexsort([-np.abs(mean).max(axis=1), np.abs(mean).argmax(axis=1)])
+        for r, ax in enumerate(column):
+            if axis == "trial":
+                ax.vlines(at, low[:, r], high[:, r], colors=colours, alpha=0.3, linewidth=0.8)
+                ax.scatter(at, mean[:, r], 6, colours)
+                ax.set_ylabel(f"#{r}", rotation=0, ha="right")
+            elif axis == "time":
+                times = start + (at + 0.5) * (bin_width or 1)
+                ax.fill_between(times, low[:, r], high[:, r], color=INK, alpha=0.2, linewidth=0)
+                ax.plot(times, mean[:, r], color=INK, linewidth=1.2)
+            else:
+                ax.stairs(mean[order, r], np.arange(len(at) + 1) - 0.5, fill=True, color="#888888")
+                ax.vlines(at, low[order, r], high[order, r], colors=INK, linewidth=0.6)
+            ax.axhline(0, color=INK, linewidth=0.4)
+        column[0].set_title(f"{axis} factors")
+        column[-1].set_xlabel({"time": _time_label(bin_width), "neuron": "neuron, sorted"}.get(axis, axis))
+    figure = axes[0, 0].figure
+    if 1 < len(names) <= MOST_ROWS:
+        marks = [axes[0, 0].scatter([], [], 20, [colours[np.argmax(group == g)]]) for g in range(len(names))]
+        figure.legend(marks, map(plain, names), loc="outside lower center", ncols=6, frameon=False)
+    return figure
+
+
+def _shades(count: int) -> Array:
+    from matplotlib import colormaps
+
+    return colormaps["viridis"](np.linspace(0, 0.9, count))
+
+
+def plot_rank_choice(choice: RankChoice, ax: Axes | None = None) -> Axes:
+    """Held-out log likelihood against rank, relative to the best, with two standard errors of that difference.
+
+    Examples
+    --------
+    >>> import mcmckit as mk
+    >>> model = mk.PoissonFactors(np.random.default_rng(0).poisson(2, (10, 8, 6)), rank=3)
+    >>> plot_rank_choice(model.choose_rank(seed=1)).get_title()
+    'rank 1 is chosen'
+    """
+    ax, table = axes_or_new(ax), choice.table
+    ax.errorbar(table.index, -table["shortfall"], 2 * table["se"], color=BLUE, marker="o", markersize=4)
+    ax.scatter(choice.rank, -table["shortfall"][choice.rank], 130, "none", edgecolors=ORANGE, linewidths=2)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="rank", ylabel="held-out log likelihood,\nless the best", title=f"rank {choice.rank} is chosen")
+    return ax
+
+
+def plot_alignment(
+    posterior: Posterior,
+    neurons: Iterable[Any] | None = None,
+    start: float = 0.0,
+    bin_width: float | None = None,
+    figure: Figure | None = None,
+) -> Figure:
+    """Rasters before and after alignment, with the trials in order of their shift. Each mark is a bin with spikes.
+
+    `neurons` are labels. By default they are the four whose templates have the most structure.
+
+    Examples
+    --------
+    >>> import mcmckit as mk, warnings
+    >>> counts = np.random.default_rng(0).poisson(1, (6, 10, 3))
+    >>> with warnings.catch_warnings(action="ignore"):
+    ...     post = mk.sample(mk.TimeWarp(counts), draws=20, warmup=20, chains=1, seed=1)
+    >>> len(plot_alignment(post, neurons=[0, 2]).axes)
+    4
+    """
+    model = _model(posterior, TimeWarp, "TimeWarp")
+    labels, template = model.labels["neuron"], posterior.mean("template")
+    if neurons is None:
+        structure = (template * np.log(template / template.mean(axis=0))).sum(axis=0)
+        neurons = [labels[n] for n in np.argsort(-structure)[:USUAL_RASTERS]]
+    chosen = [str(name) for name in ([neurons] if isinstance(neurons, str | int) else neurons)]
+    if not 0 < len(chosen) <= MOST_ROWS or not set(chosen) <= set(labels):
+        raise ValueError(f"neurons must be 1 to {MOST_ROWS} labels such as {labels[0]!r}, not {chosen}.")
+    row, aligned = posterior.mean("shift").argsort().argsort(), model.aligned_bins(posterior)
+    axes, width = _panels(figure, 2, len(chosen), (2.3, 1.9), sharex=True, sharey=True), bin_width or 1
+    for name, (before, after) in zip(chosen, axes.T):
+        counts = model.counts[:, :, labels.index(name)]
+        trial, time = np.nonzero(counts)
+        weight = np.minimum(counts[trial, time] / np.quantile(np.append(counts[trial, time], 1), 0.98), 1)
+        for ax, bins in (before, time + 0.5), (after, aligned[trial, time]):
+            ax.scatter(
+                start + bins * width, row[trial], 5, INK, marker="s", linewidths=0, alpha=weight if trial.size else 1
+            )
+        before.set_title(f"neuron {plain(name)}")
+        after.set(xlabel=_time_label(bin_width), xlim=(start, start + model.length * width))
+    axes[0, 0].set_ylabel("as recorded\ntrial, by shift")
+    axes[1, 0].set_ylabel("aligned\ntrial, by shift")
+    return axes[0, 0].figure
+
+
+def plot_shifts(posterior: Posterior, bin_width: float | None = None, ax: Axes | None = None) -> Axes:
+    """Each trial's shift, with its 95% HDI. A long bar is a trial that could be aligned in two ways.
+
+    Examples
+    --------
+    >>> import mcmckit as mk, warnings
+    >>> counts = np.random.default_rng(0).poisson(1, (6, 10, 3))
+    >>> with warnings.catch_warnings(action="ignore"):
+    ...     post = mk.sample(mk.TimeWarp(counts), draws=20, warmup=20, chains=1, seed=1)
+    >>> plot_shifts(post, bin_width=0.01).get_ylabel()
+    'shift (s)'
+    """
+    _model(posterior, TimeWarp, "TimeWarp")
+    shift, ax = posterior["shift"] * (bin_width or 1), axes_or_new(ax)
+    trials = np.arange(shift.shape[2])
+    ax.vlines(trials, *hdi(shift).T, colors=BLUE, linewidth=1)
+    ax.scatter(trials, shift.mean(axis=(0, 1)), 10, BLUE)
+    ax.axhline(0, color=INK, linewidth=0.4)
+    ax.set(xlabel="trial", ylabel=_time_label(bin_width).replace("time", "shift"))
+    return ax
+
+
+def plot_correlations(posterior: Posterior, ax: Axes | None = None) -> Axes:
+    """Noise correlations: all of them below the diagonal, and above it those whose 95% HDI excludes zero.
+
+    Neurons are in order along the first eigenvector.
+
+    Examples
+    --------
+    >>> import mcmckit as mk
+    >>> post = mk.sample(mk.NoiseCovariance(np.random.default_rng(0).normal(size=(30, 4))), seed=1)
+    >>> plot_correlations(post).images[0].get_array().shape
+    (4, 4)
+    """
+    model, ax = _model(posterior, NoiseCovariance, "NoiseCovariance"), axes_or_new(ax, (5, 4.2))
+    mean, low, high = model.correlations(posterior)
+    order = np.argsort(np.linalg.eigh(mean)[1][:, -1])
+    mean, clear = mean[np.ix_(order, order)], (low * high > 0)[np.ix_(order, order)]
+    shown = np.where(np.tri(len(mean), k=-1, dtype=bool) | np.triu(clear, 1), mean, np.nan)
+    reach = np.nanmax(np.abs(shown))
+    image = ax.imshow(shown, cmap="RdBu_r", vmin=-reach, vmax=reach, interpolation="nearest")
+    ax.figure.colorbar(image, ax=ax, label="noise correlation", shrink=0.8)
+    if len(order) <= MOST_LABELS:
+        names = [plain(model.labels["neuron"][n]) for n in order]
+        ax.set_xticks(range(len(order)), names, rotation=90, fontsize=7)
+        ax.set_yticks(range(len(order)), names, fontsize=7)
+    ax.set(xlabel="neuron, sorted", ylabel="neuron, sorted")
+    return ax
