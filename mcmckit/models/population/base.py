@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.interface.conditionals import Conditionals, Nested, Update
-from mcmckit.interface.mean_field import MeanFieldView
 from mcmckit.interface.model import Description, Model, Values
 from mcmckit.numerics.arrays import Array, Shape
 from mcmckit.sampling.sample import whole
@@ -164,17 +163,6 @@ class FixedSweep(Conditionals):
         if nested.blocks:
             raise ValueError("This model has its own update for every parameter: use mk.Gibbs() without `blocks`.")
         return self.updates
-
-
-def best_start(view: MeanFieldView, rng: np.random.Generator, init: Values) -> Any:
-    """The best of a view's restarts, for a chain to start from."""
-    best, highest = None, -np.inf
-    for _ in range(view.restarts):
-        approximation = view.start(rng, init, slice(None))
-        energy = approximation.ascend(view.tolerance, view.max_sweeps, lambda: False).free_energy
-        if best is None or energy > highest:
-            best, highest = approximation, energy
-    return best
 
 
 def pack(values: Values, shapes: Mapping[str, Shape]) -> tuple[Array, dict[str, Array]]:

@@ -8,14 +8,14 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import gammaln
 
-from mcmckit.interface.conditionals import Nested, Update
+from mcmckit.interface.conditionals import Update
 from mcmckit.interface.mean_field import Approximation, MeanFieldView
 from mcmckit.interface.step import Step
-from mcmckit.models.population import alignment, base
+from mcmckit.models.population import alignment
 from mcmckit.models.population.balance import best_balance
 from mcmckit.models.population.cells import Contraction, contract, contract_rest, contraction
 from mcmckit.models.population.gaussian_kernels import GaussianSweep
-from mcmckit.models.population.low_rank import LowRankModel
+from mcmckit.models.population.low_rank import FactorConditionals, LowRankModel
 from mcmckit.numerics.arrays import Array, Vector
 from mcmckit.numerics.memory import require_memory
 from mcmckit.posterior.factors import Factor, InverseGammaFactor, MultivariateNormalFactor, PointFactor
@@ -124,34 +124,26 @@ class GaussianApproximation(GaussianProblem, Approximation):
             best_balance(shapes, load, scale)
         self._transform(maps * np.sqrt(scales.T)[:, None])
 
-    def normals(self) -> list[MultivariateNormalFactor]:
-        """q for each axis, before it is put in standard form."""
-        return [MultivariateNormalFactor(mean=m, covariance=c) for m, c in zip(self.means, self.covariances)]
-
     def factors(self) -> dict[str, Factor]:
         maps = alignment.signed_maps(self.means, self.moments())
         factors: dict[str, Factor] = {
-            name: MultivariateNormalFactor(mean=q.mean @ matrix, covariance=matrix.T @ q.covariance @ matrix)
-            for name, q, matrix in zip(self.model.factor_names, self.normals(), maps)
+            name: MultivariateNormalFactor(mean=mean @ matrix, covariance=matrix.T @ covariance @ matrix)
+            for name, mean, covariance, matrix in zip(self.model.factor_names, self.means, self.covariances, maps)
         }
         factors["noise_variance"] = InverseGammaFactor(shape=self.variance_shape, scale=self.scale)
         return factors | {"basis": PointFactor(mean=np.linalg.inv(maps))}
 
 
-class GaussianConditionals(base.FixedSweep):
+class GaussianConditionals(FactorConditionals):
     def __init__(self, model: LowRankModel) -> None:
         self.model = model
         self.updates = [Update((name,), "exact normal draw", "each row is a regression") for name in model.factor_names]
         self.updates.append(Update(("noise_variance",), "exact inverse gamma draw", "its prior is conjugate"))
 
-    def start(self, nested: Nested, rng: np.random.Generator, init: Mapping[str, Array]) -> tuple[Vector, list[Step]]:
-        self.plan(nested)
-        model, best = self.model, base.best_start(self.model.mean_field(), rng, init)
-        values = {name: q.draw(rng, 1)[0] for name, q in zip(model.factor_names, best.normals())}
-        values["noise_variance"] = best.scale / best.variance_shape
-        state, parts = base.pack(values | model.starting_values(init), model.parameters)
-        problem = GaussianProblem(model, [parts[name] for name in model.factor_names])
-        sweep = GaussianSweep(
+    def sweep(self, state: Vector, values: dict[str, Array]) -> Step:
+        model = self.model
+        problem = GaussianProblem(model, [values[name] for name in model.factor_names])
+        return GaussianSweep(
             roles=np.array(list(model.layout.roles)),
             projection=problem.projection,
             gram=problem.gram,
@@ -162,8 +154,3 @@ class GaussianConditionals(base.FixedSweep):
             state=state[:-1].reshape(-1, model.rank),
             noise_variance=state[-1:],
         )
-        return state, [sweep]
-
-    def decode(self, states: Array) -> dict[str, Array]:
-        draws = {name: part.copy() for name, part in base.unpack(states, self.model.parameters).items()}
-        return self.model.standardised(draws, line_up=True)

@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmckit.diagnostics.intervals import hdi
+from mcmckit.interface.conditionals import Nested
 from mcmckit.interface.model import BLOCK_CELLS, Description, Values, batch_length
 from mcmckit.interface.sampler import RunLength, Sampler
+from mcmckit.interface.step import Step
 from mcmckit.models.population import alignment, base
 from mcmckit.models.population.cells import Layout
-from mcmckit.numerics.arrays import Array, Shape
+from mcmckit.numerics.arrays import Array, Shape, Vector
 from mcmckit.numerics.memory import require_memory
 from mcmckit.posterior.factored import FactoredPosterior
 from mcmckit.posterior.posterior import Posterior
@@ -117,10 +119,13 @@ class LowRankModel(base.PopulationModel):
         if not self.data.any():
             raise ValueError(f"Every observed cell of {self.data_name} is 0, so there is nothing to factorise.")
 
+    def original_form(self, values: Values) -> dict[str, Array]:
+        """One draw's parameters as the priors describe them."""
+        given = {name: values[0] for name, values in self.as_draws(values).items()}
+        return given | {name: given[name] @ basis for name, basis in zip(self.factor_names, values.get("basis", ()))}
+
     def log_prior(self, values: Values) -> float:
-        if "basis" in values:
-            values = {**values, **{name: values[name] @ b for name, b in zip(self.factor_names, values["basis"])}}
-        return super().log_prior(values)
+        return super().log_prior(self.original_form(values))
 
     def standardised(self, draws: dict[str, Array], line_up: bool) -> dict[str, Array]:
         """Rewrite draws in standard form, in place. To `line_up` is also to pair components across the draws."""
@@ -286,3 +291,28 @@ class LowRankModel(base.PopulationModel):
     @classmethod
     def _from_arguments(cls, settings: dict[str, Any], arrays: dict[str, Array]) -> Self:
         return cls(arrays[cls.data_name], settings["rank"], arrays.get("mask"), labels=settings["labels"])
+
+
+class FactorConditionals(base.FixedSweep):
+    """Each chain starts at a draw from a mean-field fit of its own, so R-hat still shows rival optima."""
+
+    model: LowRankModel
+
+    def sweep(self, state: Vector, values: dict[str, Array]) -> Step:
+        """The step that updates this state, of which the values are views."""
+        raise NotImplementedError
+
+    def start(self, nested: Nested, rng: np.random.Generator, init: Mapping[str, Array]) -> tuple[Vector, list[Step]]:
+        self.plan(nested)
+        model, view, values = self.model, self.model.mean_field(), self.model.starting_values(init)
+        if values.keys() != model.parameters.keys():
+            fits = [view.start(rng, init, slice(None)) for _ in range(view.restarts)]
+            best = max(fits, key=lambda fit: fit.ascend(view.tolerance, view.max_sweeps, lambda: False).free_energy)
+            drawn = {name: factor.draw(rng, 1)[0] for name, factor in best.factors().items()}
+            values = model.original_form(drawn) | values
+        state, parts = base.pack(values, model.parameters)
+        return state, [self.sweep(state, parts)]
+
+    def decode(self, states: Array) -> dict[str, Array]:
+        draws = {name: part.copy() for name, part in base.unpack(states, self.model.parameters).items()}
+        return self.model.standardised(draws, line_up=True)

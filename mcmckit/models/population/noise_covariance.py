@@ -43,7 +43,7 @@ class NoiseCovariance(base.PopulationModel):
     condition : array (trial,), optional
         Each trial's condition, as numbers or text. By default all trials share one.
     rank : int, optional
-        The most components. By default 10, or fewer where there are few neurons or trials.
+        The most components. By default 10, or half as many again as the data clearly show if that is more.
     priors : dict, optional
         Other arguments for the priors that `model.priors` lists.
     labels : dict, optional
@@ -79,17 +79,18 @@ class NoiseCovariance(base.PopulationModel):
                 f"A covariance needs 2 or more neurons, and 2 more trials than conditions. There are {neurons} "
                 f"neurons, {trials} trials and {len(conditions)} conditions."
             )
-        self.rank = min(USUAL_RANK, neurons - 1, freedom) if rank is None else base.within("rank", rank, 1, neurons)
         self.labels = base.checked_labels(labels, {"neuron": neurons}) | {"condition": conditions}
 
         means = self.condition_sums() / np.bincount(self.condition)[:, None]
-        sd = np.sqrt(((self.responses - means[self.condition]) ** 2).sum(axis=0) / freedom)
+        residuals = self.responses - means[self.condition]
+        sd = np.sqrt((residuals**2).sum(axis=0) / freedom)
         if (constant := sd <= 1e-12 * np.abs(means).max(axis=0)).any():
             names = np.array(self.labels["neuron"])[constant]
             raise ValueError(
                 f"{len(names)} neurons never vary within a condition, so they have no correlations: "
                 f"{', '.join(names[:10])}. Leave them out."
             )
+        self.rank = _ample_rank(residuals / sd, freedom) if rank is None else base.within("rank", rank, 1, neurons)
         self._set_priors(self.responses.mean(axis=0), np.hypot(sd, means.std(axis=0)), sd)
         self._replace_priors(priors)
 
@@ -116,7 +117,7 @@ class NoiseCovariance(base.PopulationModel):
 
     def condition_sums(self) -> Array:
         """The sum of the responses (condition, neuron)."""
-        sums = np.zeros(self.parameters["mean"])
+        sums = np.zeros((len(self.labels["condition"]), len(self.labels["neuron"])))
         np.add.at(sums, self.condition, self.responses)
         return sums
 
@@ -171,7 +172,8 @@ class NoiseCovariance(base.PopulationModel):
         return _CovarianceConditionals(self)
 
     def run_length(self, sampler: Sampler) -> RunLength:
-        return RunLength(draws=1000, warmup=300, thin=2 if len(self.labels["neuron"]) > 30 else 5)
+        # With few neurons, a component can stand in for one's private variance. That mixes slowly, in cheap sweeps.
+        return RunLength(draws=1000, warmup=300, thin=int(np.clip(400 // len(self.labels["neuron"]), 2, 15)))
 
     def _arguments(self) -> Description:
         arrays = {"responses": self.responses, "condition": self.condition}
@@ -234,6 +236,13 @@ def _checked(responses: ArrayLike) -> Array:
     array[np.ma.getmaskarray(responses) if np.ma.is_masked(responses) else False] = np.nan
     base.check_cells("responses", array.ravel(), np.arange(array.size), array.shape, counts=False)
     return array
+
+
+def _ample_rank(standardised: Array, freedom: int) -> int:
+    """More components than stand clear of the largest eigenvalue that independent neurons would give."""
+    neurons = standardised.shape[1]
+    clear = np.sum(np.linalg.svd(standardised, compute_uv=False) > np.sqrt(freedom) + np.sqrt(neurons))
+    return int(min(max(USUAL_RANK, 1.5 * clear), neurons - 1, freedom))
 
 
 def _coded(condition: ArrayLike | None, trials: int) -> tuple[Array, list[str]]:

@@ -5,13 +5,12 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from scipy.special import gammaln
 
-from mcmckit.interface.conditionals import Nested, Update
+from mcmckit.interface.conditionals import Update
 from mcmckit.interface.mean_field import ROUNDING, Approximation, Ascent, MeanFieldView
 from mcmckit.interface.step import Step
-from mcmckit.models.population import base
 from mcmckit.models.population import poisson_kernels as kernels
 from mcmckit.models.population.cells import Cells, contraction
-from mcmckit.models.population.low_rank import LowRankModel
+from mcmckit.models.population.low_rank import FactorConditionals, LowRankModel
 from mcmckit.numerics.arrays import Array, Vector
 from mcmckit.numerics.packs import packed_zeros
 from mcmckit.posterior.factors import Factor, GammaFactor, PointFactor
@@ -98,13 +97,9 @@ class PoissonApproximation(Approximation):
             settled = len(trace) > PATIENCE and energy - trace[-1 - PATIENCE] <= allowed
         return Ascent(np.array(trace[-1]), np.array(settled), np.array(len(trace)), np.array(trace))
 
-    def gammas(self) -> list[GammaFactor]:
-        """q for each axis, before it is put in standard form."""
-        shape, rate = self.kept.shape[:, : self.model.rank], self.kept.rate[:, : self.model.rank]
-        return [GammaFactor(shape=shape[rows], rate=rate[rows]) for rows in self.model.layout.rows]
-
     def factors(self) -> dict[str, Factor]:
-        gammas = self.gammas()
+        shape, rate = self.kept.shape[:, : self.model.rank], self.kept.rate[:, : self.model.rank]
+        gammas = [GammaFactor(shape=shape[rows], rate=rate[rows]) for rows in self.model.layout.rows]
         maps, factors = self.model.standard_maps([q.mean for q in gammas]), {}
         for name, q, matrix in zip(self.model.factor_names, gammas, maps):
             order, scale = matrix.argmax(axis=0), matrix.max(axis=0)
@@ -112,21 +107,12 @@ class PoissonApproximation(Approximation):
         return {**factors, "basis": PointFactor(mean=np.linalg.inv(maps))}
 
 
-class PoissonConditionals(base.FixedSweep):
+class PoissonConditionals(FactorConditionals):
     def __init__(self, model: LowRankModel) -> None:
         self.model = model
         reason = "the prior is conjugate once each spike is credited to a component"
         self.updates = [Update((name,), "exact gamma draw", reason) for name in model.factor_names]
 
-    def start(self, nested: Nested, rng: np.random.Generator, init: Mapping[str, Array]) -> tuple[Vector, list[Step]]:
-        """Each chain starts at a draw from a mean-field fit of its own, so R-hat still shows rival optima."""
-        self.plan(nested)
-        model, best = self.model, base.best_start(self.model.mean_field(), rng, init)
-        values = {name: q.draw(rng, 1)[0] for name, q in zip(model.factor_names, best.gammas())}
-        state, parts = base.pack(values | model.starting_values(init), model.parameters)
-        problem = poisson_problem(model, list(parts.values()))
-        return state, [kernels.PoissonSweep(problem=problem, state=state.reshape(-1, model.rank))]
-
-    def decode(self, states: Array) -> dict[str, Array]:
-        draws = {name: part.copy() for name, part in base.unpack(states, self.model.parameters).items()}
-        return self.model.standardised(draws, line_up=True)
+    def sweep(self, state: Vector, values: dict[str, Array]) -> Step:
+        problem = poisson_problem(self.model, list(values.values()))
+        return kernels.PoissonSweep(problem=problem, state=state.reshape(-1, self.model.rank))

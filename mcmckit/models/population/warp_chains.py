@@ -41,12 +41,13 @@ class WarpConditionals(base.FixedSweep):
         neurons, coefficients = self.shapes["log_rate"]
         prior_sd = np.array([model.prior_argument(name, "sd") for name in self.spreads])
         warp_scale = prior_sd[np.minimum(np.arange(size), 1)]
-        given = model.starting_values(init)
-        search = WarpSearch(model.counts, model.mask, model.margin, model.spacing, coefficients)
-        found, log_rate = search.run(warp_scale, rng)
-        values = dict(zip(self.spreads, prior_sd)) | {"delay": found[:, 0], "log_stretch": found[:, 1:]}
-        values |= {"amplitude": np.full(neurons, 0.5), "log_rate": log_rate} | given
-        values["warps"] = np.column_stack([values["delay"], values["log_stretch"]])
+        values = model.starting_values(init)
+        if values.keys() != model.parameters.keys():
+            search = WarpSearch(model.counts, model.mask, model.margin, model.spacing, coefficients)
+            found, log_rate = search.run(warp_scale, rng)
+            guess = {"delay": found[:, 0], "log_stretch": found[:, 1:], "log_rate": log_rate}
+            values = guess | dict(zip(self.spreads, prior_sd)) | {"amplitude": np.full(neurons, 0.5)} | values
+        values["warps"] = np.column_stack([values["delay"], values.get("log_stretch", np.empty((trials, 0)))])
         state, parts = base.pack(values | {"warp_sd": [values[name] for name in self.spreads]}, self.shapes)
 
         trial, time, neuron = np.nonzero(model.counts)
