@@ -63,6 +63,15 @@ def _gamma_functions(x: float) -> tuple[float, float]:
 
 
 @kernel
+def sum_log_gamma(values: Vector) -> float:
+    use_widest_vectors()
+    result = 0.0
+    for i in range(values.size):
+        result += _gamma_functions(values[i])[0]
+    return result
+
+
+@kernel
 def take_expectations(problem: PoissonProblem, q: GammaFactors, geometric: Matrix) -> float:
     """Fill in E[factor] and exp E[log factor]. Return E[log prior - log q], less the priors' normalisers.
 

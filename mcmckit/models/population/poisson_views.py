@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from scipy.special import gammaln
 
 from mcmckit.interface.conditionals import Update
 from mcmckit.interface.mean_field import ROUNDING, Approximation, Ascent, MeanFieldView
@@ -69,8 +68,8 @@ class PoissonApproximation(Approximation):
         )
         self.energy, self.streak = -np.inf, 0
         shape, rate = (prior[:-1, : model.rank] for prior in (self.problem.prior_shape, self.problem.prior_rate))
-        counts = model.nonzero["values"]
-        self.constant = (shape * np.log(rate) - gammaln(shape)).sum() - gammaln(counts[counts > 1] + 1).sum()
+        self.constant = (shape * np.log(rate)).sum() - kernels.sum_log_gamma(shape.flatten())
+        self.constant -= kernels.sum_log_gamma(model.nonzero["values"] + 1)
 
     def sweep(self) -> float:
         energy = kernels.free_energy(self.problem, self.ahead, self.geometric)
