@@ -80,6 +80,7 @@ from mcmckit.interface.model import Model as Model
 from mcmckit.interface.model import ModelWarning as ModelWarning
 from mcmckit.interface.sampler import Sampler as Sampler
 from mcmckit.io.spikes import read_spikes as read_spikes
+from mcmckit.interface.step import Chain as Chain
 from mcmckit.io.tables import read_table as read_table
 from mcmckit.models.conjugate import BetaBinomial as BetaBinomial
 from mcmckit.models.conjugate import ConjugateRegression as ConjugateRegression
@@ -104,6 +105,7 @@ from mcmckit.models.regression.groups import GroupComparison as GroupComparison
 from mcmckit.models.regression.prediction import predict as predict
 from mcmckit.models.regression.regression import Regression as Regression
 from mcmckit.posterior.posterior import Posterior as Posterior
+from mcmckit.report.calibration import plot_calibration as plot_calibration
 from mcmckit.report.fit_report import write_report as write_report
 from mcmckit.report.plots_of_chains import plot_pairs as plot_pairs
 from mcmckit.report.plots_of_chains import plot_rank as plot_rank
@@ -123,6 +125,7 @@ from mcmckit.samplers.particle_gibbs import ParticleGibbs as ParticleGibbs
 from mcmckit.samplers.smc import SMC as SMC
 from mcmckit.sampling.sample import Interrupted as Interrupted
 from mcmckit.sampling.sample import sample as sample
+from mcmckit.workflow.calibration import calibrate as calibrate
 from mcmckit.workflow.checks import p_values as p_values
 from mcmckit.workflow.checks import prior_predictive as prior_predictive
 from mcmckit.workflow.comparison import compare as compare
@@ -136,6 +139,7 @@ from mcmckit.workflow.step_or_ramp import step_or_ramp as step_or_ramp
 from mcmckit.workflow.many import sample_many as sample_many
 from mcmckit.workflow.maximum_likelihood import aic as aic
 from mcmckit.workflow.maximum_likelihood import bic as bic
+from mcmckit.workflow.profiling import profile as profile
 from mcmckit.workflow.sensitivity import sensitivity as sensitivity
 
 __version__: str

@@ -22,7 +22,9 @@ from mcmckit.numerics.memory import require_memory
 
 LARGEST_COPY = 2**22
 """Data with more numbers than this are read in place, and never copied."""
-SCAN_BLOCK = 2048
+SURVEY_VOXELS = 2048
+LARGEST_GROWTH = 1e12
+"""Beyond this, a simulated series has lost its noise to rounding."""
 
 
 class GLMAR(Model):
@@ -146,10 +148,10 @@ class GLMAR(Model):
         return Summariser(self)
 
     @functools.cached_property
-    def _survey(self) -> Array:
-        starts = range(0, self.batch or 1, SCAN_BLOCK)
-        blocks = (self.summariser.block(slice(start, start + SCAN_BLOCK)) for start in starts)
-        return np.hstack([[block.unit, *block.scales] for block in blocks])
+    def _survey(self) -> list[Array]:
+        starts = range(0, self.batch or 1, SURVEY_VOXELS)
+        blocks = (self.summariser.block(slice(start, start + SURVEY_VOXELS)) for start in starts)
+        return [np.concatenate(parts) for parts in zip(*((block.unit, *block.scales) for block in blocks))]
 
     @property
     def masked(self) -> Array:
@@ -235,9 +237,15 @@ class GLMAR(Model):
         require_memory(16 * len(weights) * self.y.size, f"Simulating {len(weights)} sets of data")
         fitted = np.tensordot(self.X, weights, (1, 2))
         errors, sd = self.series[:, None] - fitted, np.sqrt(variance)
+        bound = LARGEST_GROWTH * (sd + np.fmax.reduce(abs(errors), axis=0))
         for scan in np.flatnonzero(self.scored):
             past = errors[scan - ar.shape[2] : scan][::-1]
             errors[scan] = np.einsum("dvi,idv->dv", ar, past) + sd * rng.standard_normal(sd.shape)
+            if (exploded := abs(errors[scan]) > bound).any():
+                raise ValueError(
+                    f"A series simulated with ar = {ar[exploded][0].round(2).tolist()} explodes. To simulate from the "
+                    'prior, give one that keeps the errors stationary, such as {"ar": mk.Normal(mean=0, sd=0.2)}.'
+                )
         errors += fitted
         errors[~self.scored] = self.series[~self.scored, None]
         return {"y": errors.swapaxes(0, 1).reshape(len(weights), *self.y.shape)}
@@ -280,12 +288,15 @@ class GLMAR(Model):
         settings = {"order": self.orders, "refit": self.refit, "lead_in": int(self.lead_in), "columns": self.columns}
         arrays = {name: getattr(self, name) for name in ("y", "X", "runs", "censored", "scored")}
         priors = {f"prior_{name}": values for name, values in self.given.items() if values.size}
-        return Description(settings, arrays | priors | {"scales": np.array(self.scales)})
+        return Description(settings, arrays | priors | self.scales._asdict())
 
     @classmethod
     def from_description(cls, description: Description) -> Self:
         settings, arrays = description
         model = cls(arrays["y"], arrays["X"], runs=arrays["runs"], censored=arrays["censored"], **settings)
         model.given = {name: arrays[f"prior_{name}"] for name in prior_terms.FAMILIES if f"prior_{name}" in arrays}
-        model.scored, model.frozen_scales = arrays["scored"].astype(bool), Scales(*arrays["scales"])
+        model.scored, model.frozen_scales = (
+            arrays["scored"].astype(bool),
+            Scales(*map(arrays.__getitem__, Scales._fields)),
+        )
         return model
