@@ -76,7 +76,7 @@ def sniffs(rng):
         return print("sniffs: MCMCKIT_DATA is not set")
     folder = Path(os.environ["MCMCKIT_DATA"]) / "olfaction_pinene"
     recording = mk.read_spikes(folder / "spikes.csv", folder / "trials.csv", end=0.5)
-    for seed in range(1, 6):
+    for seed in range(1, 4):
         post = mk.sample(mk.TimeWarp(recording.tensor(0.01)), seed=seed)
         correlation = np.corrcoef(post.mean("shift"), recording.table["sniff_onset"])[0, 1]
         print(f"seed {seed}: correlation {correlation:.3f}; largest R-hat {mk.rhat(post['shift']).max():.2f}")

@@ -184,7 +184,8 @@ def plot_shifts(posterior: Posterior, bin_width: float | None = None, ax: Axes |
     _model(posterior, TimeWarp, "TimeWarp")
     shift, ax = posterior["shift"] * (bin_width or 1), axes_or_new(ax)
     trials = np.arange(shift.shape[2])
-    ax.vlines(trials, *hdi(shift).T, colors=BLUE, linewidth=1)
+    low, high = hdi(shift).T
+    ax.vlines(trials, low, high, colors=BLUE, linewidth=1)
     ax.scatter(trials, shift.mean(axis=(0, 1)), 10, BLUE)
     ax.axhline(0, color=INK, linewidth=0.4)
     ax.set(xlabel="trial", ylabel=_time_label(bin_width).replace("time", "shift"))

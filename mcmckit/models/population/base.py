@@ -34,7 +34,7 @@ def numbers(name: str, values: ArrayLike, *layouts: tuple[str, ...]) -> Array:
     return array
 
 
-def checked_mask(data: ArrayLike, mask: ArrayLike | None, shape: Shape) -> Array | None:
+def checked_mask(data: Any, mask: ArrayLike | None, shape: Shape) -> Array | None:
     """True where a cell is observed, or None if all are. A NumPy masked array brings its own mask."""
     if mask is not None:
         mask = np.asarray(mask)

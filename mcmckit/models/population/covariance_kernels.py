@@ -65,7 +65,7 @@ class CovarianceSweep(QuietStep):
 
     @kernel
     def step(self, rng: np.random.Generator) -> None:
-        residuals = np.empty(self.responses.shape)
+        residuals: Matrix = np.empty(self.responses.shape)
         for trial in range(len(residuals)):
             for n in range(residuals.shape[1]):
                 residuals[trial, n] = self.responses[trial, n] - self.mean[self.condition[trial], n]

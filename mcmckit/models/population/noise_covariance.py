@@ -231,7 +231,7 @@ class NoiseCovariance(base.PopulationModel):
         return np.ceil(freedom) + len(self.labels["condition"])
 
 
-def _checked(responses: ArrayLike) -> Array:
+def _checked(responses: Any) -> Array:
     array = base.numbers("responses", responses, ("trial", "neuron")).astype(float, order="C")
     array[np.ma.getmaskarray(responses) if np.ma.is_masked(responses) else False] = np.nan
     base.check_cells("responses", array.ravel(), np.arange(array.size), array.shape, counts=False)

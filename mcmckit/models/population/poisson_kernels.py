@@ -11,7 +11,7 @@ import numpy as np
 from mcmckit.interface.step import QuietStep
 from mcmckit.models.population.balance import best_balance, draw_balance
 from mcmckit.models.population.cells import OUTER, Cells, Contraction, contract_rest
-from mcmckit.models.population.moves import split_count
+from mcmckit.models.population.moves import FEW_ITEMS, split_count
 from mcmckit.numerics.arrays import IntVector, Matrix, Vector
 from mcmckit.numerics.elementary import exp, log
 from mcmckit.numerics.jit import inline, kernel
@@ -201,7 +201,7 @@ def improve(problem: PoissonProblem, geometric: Matrix, q: GammaFactors) -> None
     scales = np.ones(loads.shape)
     for r in range(problem.rank):
         best_balance(totals[r], loads[r], scales[r])
-        for m in range(scales.shape[1]):
+        for m in range(problem.roles.size):
             scales[r, m] = 1 / scales[r, m]
     _scale_columns(q.rate, problem, scales)
 
@@ -245,22 +245,26 @@ class PoissonSweep(QuietStep):
 def split_counts(problem: PoissonProblem, rng: np.random.Generator) -> None:
     """Credit each spike to one component, at random, in proportion to the components' rates."""
     cells, factors, spikes = problem.counts, problem.exposure.factors, problem.spikes
-    starts, inner, values, width = cells.starts, cells.inner, cells.values, factors.shape[1]
-    shares, along = np.zeros((1, width)), np.empty((1, width))
-    live = shares[0, : problem.rank]
+    starts, inner, values, rank = cells.starts, cells.inner, cells.values, np.uint64(problem.rank)
+    shares = np.empty(rank)
     spikes.fill(0.0)
     for fibre in range(cells.outer.size):
-        outer, middle = cells.outer[fibre], cells.middle[fibre]
-        along.fill(0.0)
+        outer, middle = np.uint64(cells.outer[fibre]), np.uint64(cells.middle[fibre])
         for cell in range(starts[fibre], starts[fibre + 1]):
-            row = inner[cell]
-            for column in range(0, width, PACK):
-                product = load(factors, outer, column) * load(factors, middle, column)
-                store(shares, 0, column, product * load(factors, row, column))
-            split_count(values[cell], live, rng)
-            for r in range(live.size):
-                spikes[row, r] += live[r]
-                along[0, r] += live[r]
-        for r in range(live.size):
-            spikes[outer, r] += along[0, r]
-            spikes[middle, r] += along[0, r]
+            row, few, rate = inner[cell], values[cell] <= FEW_ITEMS, 0.0
+            for r in range(rank):
+                share = factors[outer, r] * factors[middle, r] * factors[row, r]
+                rate += share
+                shares[r] = rate if few else share
+            if few:
+                for _ in range(int(values[cell])):
+                    point, chosen = rng.random() * rate, 0
+                    for r in range(rank - np.uint64(1)):
+                        chosen += point >= shares[r]
+                    for credited in outer, middle, np.uint64(row):
+                        spikes[credited, chosen] += 1
+            else:
+                split_count(values[cell], shares, rng)
+                for r in range(rank):
+                    for credited in outer, middle, np.uint64(row):
+                        spikes[credited, r] += shares[r]

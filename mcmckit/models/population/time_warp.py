@@ -241,7 +241,9 @@ class TimeWarp(base.PopulationModel):
         return WarpConditionals(self)
 
     def run_length(self, sampler: Sampler) -> RunLength:
-        return RunLength(draws=600, warmup=600, thin=3)
+        # A small problem can afford more sweeps, and with few trials it needs them.
+        work = np.count_nonzero(self.counts) + 5 * np.prod(self.parameters["log_rate"])
+        return RunLength(draws=600, warmup=600, thin=int(np.clip(100_000 // work, 4, 8)))
 
     def _arguments(self) -> Description:
         segments = self.segments if self.kind == "piecewise" else None

@@ -1,0 +1,32 @@
+"""Factors and time warps of simulated neurons, and the manual's figures of them.
+
+python examples/population.py [FOLDER]
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import mcmckit as mk
+from mcmckit.report.plots_of_populations import plot_alignment, plot_factors
+
+folder, rng = Path(sys.argv[1] if len(sys.argv) > 1 else "."), np.random.default_rng(0)
+time, side = np.arange(40) + 0.5, np.arange(80) % 2
+
+# Three assemblies: an early one that fades over the session, one that prefers a side, and one that ramps.
+gains = np.column_stack([np.linspace(1.8, 0.2, 80), 0.3 + 1.4 * side, np.ones(80)]) * rng.gamma(20, 1 / 20, (80, 3))
+courses = np.column_stack([np.exp(-((time - 8) ** 2) / 20), np.exp(-((time - 22) ** 2) / 60), time / 40])
+counts = rng.poisson(np.einsum("ir,jr,kr->ijk", gains, courses, rng.gamma(0.4, 1, (30, 3))))
+model = mk.PoissonFactors(counts, rank=6)
+choice = model.choose_rank(seed=1)
+print(choice.table.round(1))
+post = mk.sample(model.with_rank(choice.rank), seed=1)
+plot_factors(post, np.where(side, "right", "left"), bin_width=0.05).savefig(folder / "population_factors.png", dpi=75)
+
+# A sequence of bursts that starts at another time on each trial.
+delay = rng.normal(0, 4, 40)
+counts = rng.poisson(0.05 + np.exp(-((time[:, None] - delay[:, None, None] - np.linspace(12, 28, 8)) ** 2) / 4))
+post = mk.sample(mk.TimeWarp(counts), seed=1)
+print(f"The shifts correlate with the true delays at {np.corrcoef(post.mean('shift'), delay)[0, 1]:.3f}")
+plot_alignment(post, [0, 2, 5, 7], bin_width=0.01).savefig(folder / "population_alignment.png", dpi=75)
