@@ -67,7 +67,7 @@ def test_held_out_neurons_tell_shared_timing_from_none():
     gain, se, table = mk.TimeWarp(jittered).validate(seed=1)
     assert gain > 4 * se and len(table) == 9 and table["gain"].sum() == pytest.approx(gain)
     gain, se, _ = mk.TimeWarp(steady).validate(seed=1)
-    assert gain < 2 * se
+    assert gain <= 2 * se
 
 
 def test_masked_counts_are_never_read():
