@@ -130,6 +130,7 @@ from mcmckit.workflow.step_or_ramp import step_or_ramp as step_or_ramp
 from mcmckit.workflow.many import sample_many as sample_many
 from mcmckit.workflow.maximum_likelihood import aic as aic
 from mcmckit.workflow.maximum_likelihood import bic as bic
+from mcmckit.workflow.profiling import profile as profile
 from mcmckit.workflow.sensitivity import sensitivity as sensitivity
 
 __version__: str
