@@ -73,52 +73,49 @@ def normalise(log_weights: Vector, weights: Vector) -> tuple[float, float]:
 
 
 @kernel
-def resample(weights: Vector, ancestors: IntVector, offset: float) -> None:
-    """Systematic resampling: evenly spaced points, from a random offset, on the weights laid end to end."""
-    source, reached = 0, weights[0]
+def resample(weights: Vector, independent: bool, points: Vector, ancestors: IntVector, rng: np.random.Generator) -> None:
+    """Lay the weights end to end, and pick the particles under some sorted points between 0 and 1.
+
+    The points are evenly spaced from a random offset (systematic resampling), which adds the least noise,
+    or else independent (multinomial resampling): running sums of exponentials are sorted uniforms.
+    """
+    total = 0.0 if independent else rng.random() - 1.0
     for i in range(ancestors.size):
-        while reached < (i + offset) / ancestors.size and source < weights.size - 1:
+        total += rng.standard_exponential() if independent else 1.0
+        points[i] = total
+    length = total + rng.standard_exponential() if independent else float(ancestors.size)
+    source, reached = 0, weights[0] * length
+    for i in range(ancestors.size):
+        while reached < points[i] and source < weights.size - 1:
             source += 1
-            reached += weights[source]
+            reached += weights[source] * length
         ancestors[i] = source
-
-
-@kernel
-def _resample_around(weights: Vector, ancestors: IntVector, kept: int, rng: np.random.Generator) -> int:
-    """Systematic resampling, given that one point falls on the kept particle. Return that point's number."""
-    point = (weights[:kept].sum() + rng.random() * weights[kept]) * weights.size
-    slot = min(int(point), weights.size - 1)
-    resample(weights, ancestors, point - slot)
-    ancestors[slot] = kept
-    return slot
 
 
 @kernel
 def run_filter(cloud: Cloud, sequence: int, conditional: bool, rng: np.random.Generator) -> float:
     """Filter one sequence, and return its log likelihood.
 
-    A conditional filter forces one particle to follow the process's present path. It resamples at every
-    time, in a fresh random order, so that its law treats all particles alike, as the walk back assumes.
+    A conditional filter forces its last particle to follow the process's present path. The others pick
+    their ancestors independently, at every time, which is what makes particle Gibbs exact.
     """
     process, weights, ancestors = cloud.process, cloud.weights, cloud.ancestors
     first, count = process.starts[sequence], weights.size
-    log_likelihood, log_total, effective, kept = 0.0, 0.0, 0.0, 0
+    log_likelihood = log_total = effective = 0.0
     for time in range(process.starts[sequence + 1] - first):
         particles, log_weights = cloud.particles[time], cloud.log_weights[time]
         fresh = conditional or effective < RESAMPLE_BELOW * count
         if time == 0:
             process.begin(sequence, particles, rng)
         else:
-            if conditional:
-                kept = _resample_around(weights, ancestors, kept, rng)
-            elif fresh:
-                resample(weights, ancestors, rng.random())
+            if fresh:
+                resample(weights, conditional, cloud.scratch, ancestors[: count - conditional], rng)
             for d in range(len(particles)):
                 for i in range(count):
                     particles[d, i] = cloud.particles[time - 1, d, ancestors[i] if fresh else i]
             process.move(sequence, time, particles, rng)
         for d in range(len(particles) if conditional else 0):
-            particles[d, kept] = process.paths[d, first + time]
+            particles[d, count - 1] = process.paths[d, first + time]
         process.log_weight(sequence, time, particles, log_weights)
         log_share = -np.log(count)
         for i in range(count):

@@ -45,7 +45,7 @@ class Emission(Record):
     knee_error: Vector
     """For each row, the relative error that a unit of probability at the link's knee brings."""
     bound_error: Vector
-    """The same for a unit of probability next to the bound."""
+    """The same for a unit of probability next to the bound, or arriving at it."""
 
     occupancy: Vector
     """The posterior probability of each node, summed over the row's bins."""
@@ -123,8 +123,9 @@ def fill_row(table: Emission, row: int, t: int, nodes: int) -> None:
     knee = at + min(table.knee, nodes - 2)
     change = max(abs(likelihood[knee + 1] - likelihood[knee]), abs(likelihood[knee - 1] - likelihood[knee]))
     table.knee_error[row] = table.knee_damping * min(change, 1.0)
-    # The end weights miss more where the likelihood is steep. The constant was fitted to finer grids.
-    table.bound_error[row] = min(abs(likelihood[at + 1] - likelihood[at + 2]) ** 3 / 20.0, 1.0)
+    # The end weights miss more on a coarse grid, and where the likelihood is steep. The constants are empirical.
+    steepness = abs(likelihood[at + 1] - likelihood[at + 2])
+    table.bound_error[row] = min(0.003 / table.grid.fineness**4 + steepness**3 / 40.0, 1.0)
     for j in range(0, nodes, WIDTH):
         store(likelihood, at + j, exp_to_single(load(likelihood, at + j) - log_scale))
         store(table.occupancy, at + j, filled(0.0))

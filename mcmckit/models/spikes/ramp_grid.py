@@ -14,7 +14,7 @@ import math
 import numpy as np
 from scipy.special import bernoulli, comb
 
-from mcmckit.models.spikes.links import SQRT, RampParameters
+from mcmckit.models.spikes.links import EXP, SQRT, RampParameters
 from mcmckit.numerics.arrays import Vector
 from mcmckit.numerics.elementary import exp
 from mcmckit.numerics.jit import kernel
@@ -87,17 +87,19 @@ def set_resolution(grid: Grid, fineness: float, wide: bool) -> None:
 
 
 @kernel
-def flat_floor(grid: Grid, length: int) -> float:
+def flat_floor(grid: Grid, length: int, silence: int) -> float:
     """A depth that loses nothing: the rates are flat there, and a path that deep seldom comes back.
 
-    A Brownian bridge of variance v dips by d with probability exp(-2 d² / v), whatever the drift.
+    A Brownian bridge of variance v dips by d with probability exp(-2 d² / v), whatever the drift. Without
+    a baseline there are no spikes down there, so a dip lasts no longer than the trial's longest `silence`.
     """
     values, sd = grid.values, grid.spacing * grid.fineness
     flat = values.start[0] - USUAL_REACH * sd
     for unit in range(values.gain.size):
         drive = FLAT_DRIVE * (2.0 if grid.link == SQRT else 1.0)
         flat = min(flat, (drive - values.offset[unit]) / values.gain[unit] if values.gain[unit] > 0.0 else -np.inf)
-    return flat - 2.0 * sd * np.sqrt(length * grid.widening)
+    mute = values.gain.size == 1 and values.baseline[0] == 0.0 and grid.link != EXP and grid.widening == 1.0
+    return flat - 2.0 * sd * np.sqrt((silence + 1 if mute else length) * grid.widening)
 
 
 @kernel
@@ -111,9 +113,10 @@ def reachable_floor(grid: Grid, condition: int, length: int) -> float:
 
 
 @kernel
-def node_count(grid: Grid, condition: int, length: int) -> int:
+def node_count(grid: Grid, condition: int, length: int, silence: int) -> int:
     """How many nodes a trial needs: whole vectors of them, or 0 if they would not fit in the tables."""
-    needed = (1.0 - max(flat_floor(grid, length), reachable_floor(grid, condition, length))) / grid.spacing + 2.0
+    floor = max(flat_floor(grid, length, silence), reachable_floor(grid, condition, length))
+    needed = (1.0 - floor) / grid.spacing + 2.0
     taps = 2.0 * (USUAL_REACH * grid.widening + 2.0) * grid.fineness + TAP_GROUP
     if not (needed + WIDTH < grid.weights.size and taps < grid.taps.size):
         return 0

@@ -51,6 +51,8 @@ class GridPass(Likelihood):
     refinement: float
     stage: IntVector
     sizes: IntVector
+    silence: IntVector
+    """Each trial's longest run of bins without a spike."""
     numbers: Vector
     """0, 1, 2, ..."""
     mass: Vector
@@ -64,7 +66,7 @@ class GridPass(Likelihood):
 @inline
 def _move(taps: Vector, count: int, mass: Vector, at: int, direction: int) -> Array:
     """Σ taps[k] × mass[at + direction × k], for a vector of nodes. Two sums keep the processor busier than one."""
-    even = odd = filled(0.0)
+    even, odd = filled(0.0), filled(0.0)
     for k in range(0, count, TAP_GROUP):
         even += load(mass, at + direction * k) * taps[k]
         odd += load(mass, at + direction * (k + 1)) * taps[k + 1]
@@ -84,7 +86,7 @@ def forward(run: GridPass, trial: int, nodes: int) -> float:
     # Arithmetic on numbers that have all but underflowed is very slow, so they are rounded to zero.
     negligible = 1e-100 if grid.widening == 1.0 else 1e-290
     absorbed, lost, scale = reach_bound(grid, start_depth(grid))[0], 0.0, 1.0
-    result, product = 0.0, 1.0
+    result, product, arrived = 0.0, 1.0, absorbed
     knee_error = bound_error = surprise = most_surprise = most_lost = 0.0
     for j in range(0, grid.margin, WIDTH):
         for t in range(length + 1):
@@ -93,7 +95,7 @@ def forward(run: GridPass, trial: int, nodes: int) -> float:
     for t in range(length):
         row, here = table.row[first + t], grid.margin + t * stride
         emitted = row * table.nodes
-        free = to_bound = to_floor = filled(0.0)
+        free, to_bound, to_floor = filled(0.0), filled(0.0), filled(0.0)
         for j in range(0, nodes, WIDTH):
             predicted = _move(taps, count, mass, here - reach + j, -1) if t else load(grid.first, j)
             value = predicted * (load(likelihood, emitted + j) * load(grid.weights, j)) * scale
@@ -102,6 +104,7 @@ def forward(run: GridPass, trial: int, nodes: int) -> float:
             free += value
             to_bound += value * load(grid.to_bound, j)
             to_floor += value * load(grid.to_floor, floor + j)
+        arrived *= likelihood[emitted] * scale
         absorbed *= likelihood[emitted] * scale
         lost *= likelihood[emitted + nodes - 1] * scale
         evidence = total(free) + absorbed + lost
@@ -111,7 +114,9 @@ def forward(run: GridPass, trial: int, nodes: int) -> float:
         scale = 1.0 / evidence
         run.outside[t, ABSORBED], run.outside[t, LOST], run.outside[t, SCALE] = absorbed, lost, scale
         most_lost = max(most_lost, lost * scale)
-        absorbed += total(to_bound)
+        bound_error += max(mass[here + 1], arrived) * table.bound_error[row] * scale
+        arrived = total(to_bound)
+        absorbed += arrived
         lost += total(to_floor)
 
         result += table.log_scale[row] + data.constant[first + t]
@@ -119,12 +124,11 @@ def forward(run: GridPass, trial: int, nodes: int) -> float:
             result, product = result + np.log(product), 1.0
         product *= evidence
         knee_error += mass[here + min(table.knee, nodes - 1)] * table.knee_error[row] * scale
-        bound_error += mass[here + 1] * table.bound_error[row] * scale
         # A float's bits are nearly its logarithm to base 2.
         surprise = 0.75 * surprise + (ONE_BITS - bits_of(evidence)) * 2.0**-52
         most_surprise = max(most_surprise, surprise)
 
-    shallow = reachable_floor(grid, data.condition[trial], length) > flat_floor(grid, length)
+    shallow = reachable_floor(grid, data.condition[trial], length) > flat_floor(grid, length, run.silence[trial])
     run.too_narrow = most_surprise > MOST_SURPRISE or (shallow and most_lost > 0.1 * TOLERANCE)
     run.too_coarse = bound_error + (knee_error if run.stage[trial] < 2 * KNEE_LEVELS else 0.0) > TOLERANCE
     return result + np.log(product)
@@ -195,7 +199,8 @@ def run_stage(run: GridPass, stage: int, differentiate: bool) -> bool:
     most = 0
     for trial in range(run.stage.size):
         if run.stage[trial] == stage:
-            run.sizes[trial] = node_count(grid, data.condition[trial], data.starts[trial + 1] - data.starts[trial])
+            length = data.starts[trial + 1] - data.starts[trial]
+            run.sizes[trial] = node_count(grid, data.condition[trial], length, run.silence[trial])
             if run.sizes[trial] == 0:
                 return False
             most = max(most, run.sizes[trial])

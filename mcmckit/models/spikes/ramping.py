@@ -138,6 +138,7 @@ class Ramping(SpikeModel):
             refinement=self.refinement,
             stage=np.zeros(self.count, int),
             sizes=np.zeros(self.count, int),
+            silence=self.trials.longest_silence,
             numbers=np.arange(most_nodes),
             mass=aligned_zeros(cells),
             outside=np.zeros((longest, 3)),
@@ -208,11 +209,11 @@ class Ramping(SpikeModel):
     def latent_path(self) -> "RampPathView":
         return RampPathView(self)
 
-    def default_sampler(self) -> Sampler:
-        return NUTS(target_accept=0.85)
-
     def run_length(self, sampler: Sampler) -> RunLength:
-        return RunLength(draws=600, warmup=250) if isinstance(sampler, NUTS) else sampler.run_length
+        if not isinstance(sampler, NUTS):
+            return sampler.run_length
+        # Few spikes give a skewed posterior, which needs more draws; but then each draw is cheap.
+        return RunLength(draws=100 * int(np.clip(30_000 // len(self.trials.counts), 7, 12)), warmup=200)
 
 
 class RampPathView(SpikePaths):

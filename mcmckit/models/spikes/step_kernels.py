@@ -1,8 +1,8 @@
 """The stepping model's likelihood, with the step integrated out exactly.
 
 A trial of T bins has 2T + 1 explanations: a step down or up at each bin, or none before the end.
-Running sums give all their likelihoods in one pass backwards, and all the states' posterior
-probabilities in one pass forwards. The gradient is the posterior mean of the complete data's gradient.
+Running sums, forwards and backwards, give all their likelihoods, and one more gives the states' posterior
+probabilities. The gradient is the posterior mean of the complete data's gradient.
 """
 
 import numpy as np
@@ -173,20 +173,22 @@ def weigh_steps(model: StepLikelihood) -> None:
         initial, constant = pointer(scores[INITIAL], first), pointer(data.constant, first)
         if_down, if_up = pointer(scores[DOWN], first), pointer(scores[UP], first)
         downs, ups, peaks = pointer(step[DOWN], first), pointer(step[UP], first), pointer(step[0], first)
-        # These are the log likelihoods of a step at z, against none, with the direction's prior.
+        # The bins before a step, and then those from it on, are summed apart: a difference could cancel badly.
+        before = shared = 0.0
+        for z in range(length):
+            downs[z] = before + log_mass[z]
+            before += initial[z]
+            shared += constant[z]
+        largest = late = before + log_survival(model.times, c, length)
         down, up = log(1.0 - model.values.p_up[c]), log(model.values.p_up[c])
-        largest = model.late[trial] = log_survival(model.times, c, length)
-        none = 0.0
         for z in range(length - 1, -1, -1):
-            none += initial[z] + constant[z]
-            down += if_down[z] - initial[z]
-            up += if_up[z] - initial[z]
-            downs[z], ups[z] = down + log_mass[z], up + log_mass[z]
-            largest = max(largest, max(down, up) + log_mass[z])
+            down += if_down[z]
+            up += if_up[z]
+            largest = max(largest, downs[z] + max(down, up))
+            downs[z], ups[z] = downs[z] + down, downs[z] + up
         for z in range(length):
             peaks[z] = largest
-        model.pointwise[trial] = none + largest
-        model.late[trial] -= largest
+        model.pointwise[trial], model.late[trial] = shared + largest, late - largest
     for state in (DOWN, UP):
         for t in range(step.shape[1]):
             step[state, t] = exp(max(step[state, t] - step[0, t], LEAST_LOG))

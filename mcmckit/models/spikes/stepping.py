@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcmckit.graph import elementwise as ops
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.combinators import Truncated
 from mcmckit.graph.graph import Graph
@@ -99,9 +100,16 @@ class Stepping(SpikeModel):
         self.anchor = units[unit_numbers([self.anchor], units)[0]]
         self.add(g, "rate_initial")
         least = self.add(g, "rate_down")
+        placing = {}
         if self.per_unit:
             least = least * (np.array(units) == self.anchor) + 1e-9
-        self.add(g, "rate_up", Truncated(distribution=self._priors["rate_up"], lower=least))
+        else:
+            # If few trials step down, rate_down roams while rate_up stays near the mean rate. Measuring
+            # the gap between them against that mean keeps the one from dragging the other along.
+            width = 0.1 * mean_rate(self.trials)
+            gap = ops.softplus((mean_rate(self.trials) - least) / width) + 0.5
+            placing = {"offset": ops.log(width * gap), "scale": 1 / gap}
+        self.add(g, "rate_up", Truncated(distribution=self._priors["rate_up"], lower=least), **placing)
         self.add(g, "p_up")
         shape, prior = self.add(g, "step_shape"), self._priors["step_mean"]
         self.add(g, "step_mean", UniformOdds(scale=prior.scale * shape) if isinstance(prior, UniformOdds) else None)
@@ -175,10 +183,13 @@ class Stepping(SpikeModel):
         return StepPaths(self)
 
     def default_sampler(self) -> Sampler:
-        return NUTS(target_accept=0.9)
+        return NUTS(target_accept=0.85)
 
     def run_length(self, sampler: Sampler) -> RunLength:
-        return RunLength(draws=1000, warmup=400) if isinstance(sampler, NUTS) else sampler.run_length
+        if not isinstance(sampler, NUTS):
+            return sampler.run_length
+        # Few spikes leave a rarely visited state's rate with a long tail; but then each draw is cheap.
+        return RunLength(draws=500 * int(np.clip(24_000 // self.trials.counts.size, 2, 8)), warmup=500)
 
 
 class StepPaths(SpikePaths):

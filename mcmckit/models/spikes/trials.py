@@ -140,6 +140,13 @@ class SpikeTrials:
         """The place of each row of `counts` within its trial."""
         return np.arange(len(self.counts)) - self.starts[self.bin_trial]
 
+    @functools.cached_property
+    def longest_silence(self) -> Array:
+        """Each trial's longest run of bins without a spike."""
+        bins = np.arange(len(self.counts))
+        last_spike = np.maximum.accumulate(np.where(self.counts.any(axis=1), bins, -1))
+        return np.maximum.reduceat(np.minimum(bins - last_spike, self.bin_number + 1), self.starts[:-1])
+
     def padded(self, values: Array) -> Array:
         """Something with a row for each bin, as an array (trial, time, ...) with NaN after each trial's end."""
         result = np.full((len(self), self.lengths.max(), *values.shape[1:]), np.nan)

@@ -1,0 +1,54 @@
+"""Step or ramp, for the 54 LIP cells of Roitman and Shadlen (2002), with default settings.
+
+python examples/spikes_lip.py OUT               all cells under the original models
+python examples/spikes_lip.py OUT --extended    seven clear cells, with a baseline and a history filter
+
+MCMCKIT_DATA names the folder that holds roitman_lip_rt. A rerun skips the cells that OUT already has.
+"""
+
+import argparse
+import os
+import time
+import warnings
+from pathlib import Path
+
+import pandas as pd
+
+import mcmckit as mk
+from mcmckit.io.tables import write_table
+
+POOL = {"strong out": "-1..-0.2", "weak out": "-0.2..-0.01", "zero": 0, "weak in": "0.01..0.2", "strong in": "0.2..1"}
+CLEAR_CELLS = ["n625", "n626", "b125", "n598", "n585", "n606", "n618"]
+
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+parser.add_argument("out", type=Path)
+parser.add_argument("--extended", action="store_true")
+parser.add_argument("--units", nargs="+")
+parser.add_argument("--threads", type=int)
+arguments = parser.parse_args()
+
+data = Path(os.environ["MCMCKIT_DATA"], "roitman_lip_rt")
+recording = mk.read_spikes(
+    data / "spikes.csv.gz", data / "trials.csv", start=0.2, end="rt - 0.05", condition="signed_coherence", pool=POOL
+)
+units = arguments.units or (CLEAR_CELLS if arguments.extended else recording.units)
+options = {"baseline": True, "history": 10} if arguments.extended else {}
+folder = arguments.out / ("extended" if arguments.extended else "original")
+folder.mkdir(parents=True, exist_ok=True)
+warnings.simplefilter("ignore", UserWarning)  # The table lists each cell's problems and short trials.
+
+for unit in units:
+    if not (folder / f"{unit}.csv").exists():
+        started = time.process_time()
+        verdicts = mk.step_or_ramp({unit: recording.trials(unit)}, threads=arguments.threads, **options)
+        write_table(verdicts.table().assign(cpu_seconds=time.process_time() - started), folder / f"{unit}.csv")
+        print(unit, verdicts.get(unit, verdicts.failures), flush=True)
+
+table = pd.concat(pd.read_csv(folder / f"{unit}.csv", index_col="unit") for unit in units)
+converged = (table.filter(like="r_hat") <= 1.01).all(axis=1) & (table.filter(like="_ess") >= 400).all(axis=1)
+print(table.drop(columns="problems").round(3).to_string())
+print(f"R-hat <= 1.01 and ESS >= 400 under both models: {converged.sum()} of {len(table)}")
+print(f"Flagged for that, for a divergence or for LOO: {table['problems'].notna().sum()}")
+print("Verdicts:", table["verdict"].value_counts().to_dict())
+print("Stepping scores better in:", (table[["loo", "waic", "dic"]] > 0).sum().to_dict())
+print(f"CPU time: {table['cpu_seconds'].sum() / 60:.1f} minutes")
