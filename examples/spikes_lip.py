@@ -1,7 +1,7 @@
 """Step or ramp, for the 54 LIP cells of Roitman and Shadlen (2002), with default settings.
 
 python examples/spikes_lip.py OUT               all cells under the original models
-python examples/spikes_lip.py OUT --extended    seven clear cells, with a baseline and a history filter
+python examples/spikes_lip.py OUT --extended    seven clear cells, with a baseline and a history filter, in short runs
 
 MCMCKIT_DATA names the folder that holds roitman_lip_rt. A rerun skips the cells that OUT already has.
 """
@@ -32,7 +32,7 @@ recording = mk.read_spikes(
     data / "spikes.csv.gz", data / "trials.csv", start=0.2, end="rt - 0.05", condition="signed_coherence", pool=POOL
 )
 units = arguments.units or (CLEAR_CELLS if arguments.extended else recording.units)
-options = {"baseline": True, "history": 10} if arguments.extended else {}
+options = {"baseline": True, "history": 10, "chains": 2, "draws": 300, "warmup": 120} if arguments.extended else {}
 folder = arguments.out / ("extended" if arguments.extended else "original")
 folder.mkdir(parents=True, exist_ok=True)
 warnings.simplefilter("ignore", UserWarning)  # The table lists each cell's problems and short trials.
@@ -40,7 +40,8 @@ warnings.simplefilter("ignore", UserWarning)  # The table lists each cell's prob
 for unit in units:
     if not (folder / f"{unit}.csv").exists():
         started = time.process_time()
-        verdicts = mk.step_or_ramp({unit: recording.trials(unit)}, threads=arguments.threads, **options)
+        cell = {unit: recording.trials(unit)}
+        verdicts = mk.step_or_ramp(cell, threads=arguments.threads, out=folder / "fits", **options)
         write_table(verdicts.table().assign(cpu_seconds=time.process_time() - started), folder / f"{unit}.csv")
         print(unit, verdicts.get(unit, verdicts.failures), flush=True)
 

@@ -16,17 +16,20 @@ from mcmckit.models.spikes.ramping import Ramping
 from mcmckit.models.spikes.stepping import Stepping
 from mcmckit.models.spikes.trials import SpikeTrials
 from mcmckit.numerics.arrays import Array
+from mcmckit.posterior.health import LARGEST_RHAT, LEAST_ESS
 from mcmckit.posterior.posterior import Posterior
+from mcmckit.samplers.nuts import NUTS
 from mcmckit.sampling.sample import whole
 from mcmckit.workflow.criteria import dic, loo, waic
 from mcmckit.workflow.cross_validation import kfold
-from mcmckit.workflow.many import sample_many
+from mcmckit.workflow.many import Fits, sample_many
 
 RIVALS = ("stepping", "ramping")
 CHOICES = (*RIVALS, "undecided")
 CRITERIA = {"loo": loo, "waic": waic, "dic": dic}
+LONGER = 3
 DECISIVE_ERRORS = 2.0
-LEAST_DIFFERENCE = 2.0
+LEAST_DIFFERENCE = 4.0
 """Between models that predict almost alike the standard error is too small to trust, so this much is asked too."""
 
 
@@ -104,8 +107,8 @@ class Verdict:
         row |= {"over_constant": self.over_constant.elpd, "over_constant_se": self.over_constant.se}
         row |= {"trials": len(trials), "too_short": trials.too_short, "rate": trials.counts.mean() / trials.bin_width}
         for kind in RIVALS:
-            table = np.vstack([self.fits[kind].convergence(name) for name in self.fits[kind].names])
-            row |= {f"{kind}_r_hat": table[:, 2].max(), f"{kind}_ess": table[:, :2].min()}
+            row[f"{kind}_r_hat"], row[f"{kind}_ess"] = _convergence(self.fits[kind])
+            row[f"{kind}_draws"] = self.fits[kind].info["draws"]
             if self.recovery is not None:
                 row[f"{kind}_recovered"] = self.recovery.loc[kind, kind] / self.recovery.loc[kind].sum()
         return row | {"problems": " ".join(self.problems)}
@@ -156,7 +159,8 @@ def step_or_ramp(  # type: ignore[misc]
     """Fit stepping, ramping and a constant rate, and say which predicts new trials best.
 
     The verdict is "undecided" unless one model beats the other, and the constant rate, by two standard
-    errors and by 2 in elpd.
+    errors and by 4 in elpd. A fit whose R-hat or ESS falls short is run again for three times as long,
+    unless the sampler or its length was given.
 
     Parameters
     ----------
@@ -177,7 +181,8 @@ def step_or_ramp(  # type: ignore[misc]
     Examples
     --------
     >>> from mcmckit.models.spikes.simulation import simulate_cell
-    >>> step_or_ramp(simulate_cell("stepping", trials=100, bins=(30, 50), seed=1), chains=2).choice
+    >>> cell = simulate_cell("stepping", trials=50, bins=(20, 30), seed=1, rate_up=200, step_mean=0.1)
+    >>> step_or_ramp(cell, chains=2, draws=100, warmup=100).choice
     'stepping'
     """
     if (criterion := str(criterion).lower().replace("-", "")) not in (*CRITERIA, "kfold"):
@@ -213,11 +218,34 @@ def _models(trials: SpikeTrials, link: str, baseline: bool, history: int, priors
     return {k: m.with_priors({n: given[n] for n in given.keys() & m.parameters.keys()}) for k, m in models.items()}
 
 
+def _convergence(fit: Posterior) -> tuple[float, float]:
+    """The largest R-hat and the least ESS."""
+    table = np.vstack([fit.convergence(name) for name in fit.names])
+    return table[:, 2].max(), table[:, :2].min()
+
+
+def _fit(models: Mapping[str, Any], settings: dict) -> Fits:
+    """Fit each model. Unless the user chose how, one that has not converged gets a second, longer run."""
+    with warnings.catch_warnings(action="ignore", category=SamplingWarning):
+        fits = sample_many(models, **settings)
+        if any(settings.get(name) is not None for name in ("sampler", "draws", "warmup")):
+            return fits
+        again: dict[tuple[int, int], list[str]] = {}
+        for name, fit in fits.items():
+            r_hat, ess = _convergence(fit)
+            if r_hat > LARGEST_RHAT or ess < LEAST_ESS:
+                again.setdefault((LONGER * fit.info["draws"], 2 * fit.info["warmup"]), []).append(name)
+        for (draws, warmup), names in again.items():
+            longer = settings | {"draws": draws, "warmup": warmup, "sampler": NUTS(target_accept=0.9)}
+            second = sample_many({f"{name} longer": models[name] for name in names}, **longer)
+            fits.update({name.removesuffix(" longer"): fit for name, fit in second.items()})
+    return fits
+
+
 def _judge(
     models: Mapping[Any, Mapping[str, Any]], criterion: str, folds: int, settings: dict, refitting: dict
 ) -> Verdicts:
-    with warnings.catch_warnings(action="ignore", category=SamplingWarning):
-        fits = sample_many({f"{name} {k}": m for name in models for k, m in models[name].items()}, **settings)
+    fits = _fit({f"{name} {kind}": model for name in models for kind, model in models[name].items()}, settings)
     verdicts, scorers = Verdicts(), dict(CRITERIA)
     if criterion == "kfold":
         scorers["kfold"] = lambda posterior: kfold(posterior, folds, **refitting)

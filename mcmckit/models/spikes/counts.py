@@ -59,6 +59,12 @@ def counts_of(trials: SpikeTrials, lags: int) -> Counts:
 
 
 @kernel
+def exposure_of(data: Counts, unit: int) -> Vector:
+    """One unit's exposures. Without a filter all units' are the same, and one row stays in the cache."""
+    return data.exposure[unit if data.lagged.size else 0]
+
+
+@kernel
 def apply_history(data: Counts, history: Vector) -> None:
     """Set the exposures for a filter (unit × lag)."""
     use_widest_vectors()

@@ -213,7 +213,8 @@ class Ramping(SpikeModel):
         if not isinstance(sampler, NUTS):
             return sampler.run_length
         # Few spikes give a skewed posterior, which needs more draws; but then each draw is cheap.
-        return RunLength(draws=100 * int(np.clip(30_000 // len(self.trials.counts), 7, 12)), warmup=200)
+        cells = self.trials.counts.size
+        return RunLength(draws=100 * int(np.clip(30_000 // cells, 7 if cells < 100_000 else 5, 12)), warmup=200)
 
 
 class RampPathView(SpikePaths):

@@ -22,6 +22,10 @@ LEAD_IN = 0.5
 """How many seconds before each window are kept for a spike-history filter."""
 
 
+class Silent(ValueError):
+    """A window that holds no spike of the units that were asked for."""
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Recording:
     """Spike times, in seconds from each trial's alignment event. `mk.read_spikes` returns one.
@@ -103,6 +107,8 @@ class Recording:
         width = self._checked_width(bin_width)
         lead = 0 if self.resolution else int(LEAD_IN / width)
         lengths = self._lengths(width)
+        if not lengths.any():
+            raise Silent(f"The window is empty: no trial holds a whole bin of {width:g} s. Check its start and end.")
         counts = np.split(self._counts(width, lead, lengths), np.cumsum(lead + lengths)[:-1])
         trials = SpikeTrials.from_counts(
             [trial[lead:] for trial in counts],
@@ -113,7 +119,7 @@ class Recording:
             before=np.array([trial[:lead] for trial in counts]),
         )
         if not trials.counts.any():
-            raise ValueError(f"The window is empty: it holds no spike of {', '.join(self.units)}.")
+            raise Silent(f"The window is empty: it holds no spike of {', '.join(self.units)}.")
         return trials
 
     def tensor(self, bin_width: float | None = None) -> Array:

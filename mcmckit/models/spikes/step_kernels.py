@@ -7,11 +7,11 @@ probabilities. The gradient is the posterior mean of the complete data's gradien
 
 import numpy as np
 
-from mcmckit.models.spikes.counts import Counts, Likelihood, apply_history, history_gradient
+from mcmckit.models.spikes.counts import Counts, Likelihood, apply_history, exposure_of, history_gradient
 from mcmckit.numerics.arrays import IntVector, Matrix, Vector
 from mcmckit.numerics.elementary import exp, log
 from mcmckit.numerics.jit import kernel
-from mcmckit.numerics.linalg import copy, dot
+from mcmckit.numerics.linalg import copy
 from mcmckit.numerics.raw import pointer, use_widest_vectors
 from mcmckit.numerics.record import Record
 
@@ -146,19 +146,28 @@ def set_parameters(model: StepLikelihood, position: Vector) -> None:
 
 
 @kernel
+def _rates_of(values: StepParameters, unit: int) -> tuple[float, float, float]:
+    units = values.rates.size // 3
+    return values.rates[unit], values.rates[units + unit], values.rates[2 * units + unit]
+
+
+@kernel
 def score_bins(model: StepLikelihood) -> None:
     """Put each bin's log likelihood in each state into `state`, short of the terms that they share."""
     use_widest_vectors()
     data, (units, bins) = model.data, model.data.counts.shape
-    for state in range(3):
-        for t in range(bins):
-            model.state[state, t] = 0.0
+    initial, down, up = model.state[INITIAL], model.state[DOWN], model.state[UP]
+    for t in range(bins):
+        initial[t] = down[t] = up[t] = 0.0
     for unit in range(units):
-        for state in range(3):
-            rate = model.values.rates[state * units + unit]
-            log_rate = np.log(rate + LEAST_RATE)
-            for t in range(bins):
-                model.state[state, t] += data.counts[unit, t] * log_rate - data.exposure[unit, t] * rate
+        rates = _rates_of(model.values, unit)
+        logs = np.log(rates[INITIAL] + LEAST_RATE), np.log(rates[DOWN] + LEAST_RATE), np.log(rates[UP] + LEAST_RATE)
+        counts, exposure = data.counts[unit], exposure_of(data, unit)
+        for t in range(bins):
+            count, time = counts[t], exposure[t]
+            initial[t] += count * logs[INITIAL] - time * rates[INITIAL]
+            down[t] += count * logs[DOWN] - time * rates[DOWN]
+            up[t] += count * logs[UP] - time * rates[UP]
 
 
 @kernel
@@ -204,6 +213,26 @@ def weigh_steps(model: StepLikelihood) -> None:
 
 
 @kernel
+def _differentiate_rates(model: StepLikelihood) -> None:
+    """A rate's gradient is its state's spikes over the rate, less its state's exposure."""
+    use_widest_vectors()
+    data, (units, bins) = model.data, model.data.counts.shape
+    initial, down, up = model.state[INITIAL], model.state[DOWN], model.state[UP]
+    for unit in range(units):
+        rates, counts, exposure = _rates_of(model.values, unit), data.counts[unit], exposure_of(data, unit)
+        inverses = 1.0 / rates[INITIAL], 1.0 / rates[DOWN], 1.0 / rates[UP]
+        by_initial = by_down = by_up = 0.0
+        for t in range(bins):
+            by_initial += initial[t] * (counts[t] * inverses[INITIAL] - exposure[t])
+            by_down += down[t] * (counts[t] * inverses[DOWN] - exposure[t])
+            by_up += up[t] * (counts[t] * inverses[UP] - exposure[t])
+        for state, slope in enumerate((by_initial, by_down, by_up)):
+            model.slopes.rates[state * units + unit] = slope
+        for t in range(bins if data.lagged.size else 0):
+            model.data.expected[unit, t] = rates[INITIAL] * initial[t] + rates[DOWN] * down[t] + rates[UP] * up[t]
+
+
+@kernel
 def differentiate(model: StepLikelihood, gradient: Vector) -> None:
     """The mean of the complete data's gradient, where the steps have the weights in `step`."""
     data, times, values, slopes, state = model.data, model.times, model.values, model.slopes, model.state
@@ -231,14 +260,7 @@ def differentiate(model: StepLikelihood, gradient: Vector) -> None:
         slopes.step_mean[c] += (step / mean - (step + shape) / (mean + shape)) / data.bin_width
         slopes.step_shape[0] += harmonic + times.log_mass[c, 0] / shape + (mean - step) / (mean + shape)
 
-    units, bins = data.counts.shape
-    for unit in range(units):
-        for s in range(3):
-            spikes, time = dot(state[s], data.counts[unit]), dot(state[s], data.exposure[unit])
-            slopes.rates[s * units + unit] = spikes / values.rates[s * units + unit] - time
-        initial, down, up = values.rates[unit], values.rates[units + unit], values.rates[2 * units + unit]
-        for t in range(bins if values.history.size else 0):
-            data.expected[unit, t] = initial * state[INITIAL, t] + down * state[DOWN, t] + up * state[UP, t]
+    _differentiate_rates(model)
     history_gradient(data, slopes.history)
     copy(slopes.whole, gradient)
 

@@ -1,0 +1,86 @@
+"""Say whether each unit's rate steps or ramps in single trials.
+
+mcmckit spikes spikes.csv trials.csv --start 0.2 --end rt-0.05 --condition coherence --out results
+mcmckit spikes session.nwb --unit 1003 --align start_time+go_time --start -1 --end 0
+mcmckit spikes timeSeries.mat --history 10 --baseline --recovery 10
+"""
+
+import argparse
+import warnings
+
+import mcmckit as mk
+from mcmckit.cli import common, spike_input
+from mcmckit.io.tables import write_table
+from mcmckit.models.spikes.links import LINKS
+from mcmckit.models.spikes.recording import Recording, Silent
+from mcmckit.report.spikes import brief_table, estimates_table, spike_report, tally
+from mcmckit.report.text import as_text
+from mcmckit.workflow.step_or_ramp import CRITERIA, RIVALS
+
+RESULTS = ("report.html", "summary.csv", "estimates.csv")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    spike_input.add_spike_arguments(parser)
+    group = parser.add_argument_group("the models")
+    group.add_argument("--link", choices=LINKS, default="softplus", help="from the ramp's position to its rate")
+    group.add_argument("--baseline", action="store_true", help="give the ramp's rate a floor")
+    group.add_argument("--history", type=int, default=0, metavar="BINS", help="the length of a spike-history filter")
+    group.add_argument("--priors", choices=["2015"], help="use the priors of Latimer et al. (2015)")
+    group.add_argument("--together", action="store_true", help="fit one hidden path a trial to all the units at once")
+    group = parser.add_argument_group("the verdict")
+    group.add_argument("--criterion", choices=[*CRITERIA, "kfold"], default="loo", type=str.lower)
+    group.add_argument("--folds", type=int, default=10, metavar="K", help="for --criterion kfold (default: 10)")
+    group.add_argument(
+        "--recovery", type=int, default=0, metavar="N", help="also class N cells simulated from each fitted model"
+    )
+    common.add_sampling_arguments(parser, ["nuts", "metropolis", "smc"])
+    common.add_scheduler_argument(parser)
+    common.add_output_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    cells, silent = _cells(spike_input.read_recording(arguments), arguments)
+    folder = common.output_folder(arguments, RESULTS)
+    if short := sum(cell.too_short for cell in cells.values()):
+        print(f"Trials left out for being shorter than one bin, over all the fits: {short}")
+    names = ("criterion", "link", "baseline", "history", "priors", "folds", "recovery")
+    options = {name: getattr(arguments, name) for name in names} | common.sampling_options(arguments)
+    with common.executor(arguments) as executor:
+        verdicts = mk.step_or_ramp(cells, executor=executor, out=folder and folder / "fits", **options)
+    verdicts.failures |= silent
+    if not verdicts:
+        raise ValueError(next(iter(verdicts.failures.values())))
+
+    if len(cells) + len(silent) == 1:
+        (verdict,) = verdicts.values()
+        for kind in RIVALS:
+            print(f"{verdict.fits[kind].model}")
+            common.print_summary(verdict.fits[kind])
+            print()
+        print(verdict)
+    else:
+        print(f"{as_text(brief_table(verdicts))}\n\n{tally(verdicts)}")
+        for name, verdict in verdicts.items() if arguments.recovery else []:
+            print(f"{name}: {verdict}")
+    if folder:
+        write_table(verdicts.table(), folder / "summary.csv")
+        write_table(estimates_table(verdicts), folder / "estimates.csv", index=False)
+        common.finish(folder, spike_report(verdicts, spike_input.source_in_words(arguments)))
+
+
+def _cells(recording: Recording, arguments: argparse.Namespace) -> tuple[dict[str, mk.SpikeTrials], dict[str, str]]:
+    """The trials of each fit by name, and the reason for each unit that has none."""
+    cells, silent = {}, {}
+    groups = {"together": recording.units} if arguments.together else {unit: [unit] for unit in recording.units}
+    for name, units in groups.items():
+        try:
+            with warnings.catch_warnings(action="ignore", category=mk.ModelWarning):
+                cells[name] = recording.trials(units, arguments.bin_width)
+        except Silent as error:
+            silent[name] = str(error)
+    if not cells:
+        raise ValueError(next(iter(silent.values())))
+    for name, reason in silent.items():
+        warnings.warn(f"{name} has no verdict. {reason}", mk.ModelWarning, stacklevel=1)
+    return cells, silent
