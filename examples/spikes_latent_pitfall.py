@@ -4,7 +4,7 @@ python examples/spikes_latent_pitfall.py
 
 Every simulated trial steps from 40 to 80 spikes/s, at a uniform time. Two simple models compete, each
 with one hidden number a trial: the time of a step between those rates, or the slope of a straight ramp
-from 40 spikes/s. Both methods below use five folds.
+from 40 spikes/s to a bound at 80. Both methods below use five folds.
 
 Within trials: fit each trial's number by maximum likelihood, and score held-out bins of the same trial.
 A step that is a little misplaced predicts badly, while a ramp hedges, which favours the wrong model.
@@ -24,10 +24,10 @@ LOW, HIGH = 40.0, 80.0
 
 def mean_counts(bins):
     """Each model's table (hidden number, bin)."""
-    time = np.arange(bins)
+    time, share = np.arange(bins), np.linspace(0, 0.99, 100)[:, None]
     return {
         "stepping": WIDTH * np.where(time[:, None] > time, LOW, HIGH),
-        "ramping": WIDTH * (LOW + np.linspace(-35, 140, 100)[:, None] * (time + 0.5) / bins),
+        "ramping": WIDTH * (LOW + (HIGH - LOW) * np.minimum(share / (1 - share) * (time + 0.5) / bins, 1)),
     }
 
 

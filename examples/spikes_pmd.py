@@ -29,7 +29,7 @@ table = recording.table.iloc[trials.rows]
 right, wrong = (table["choice"] == "right").to_numpy(), (table["choice"] != table["correct_side"]).to_numpy()
 
 started = time.process_time()
-verdict = mk.step_or_ramp(trials, out=arguments.out, threads=arguments.threads)
+verdict = mk.step_or_ramp(trials, out=arguments.out, threads=arguments.threads, draws=300, warmup=120)
 print(f"{trials}\n{verdict}\nCPU time: {(time.process_time() - started) / 60:.1f} minutes")
 for kind in ["stepping", "ramping"]:
     post = verdict.fits[kind]

@@ -3,7 +3,7 @@
 python examples/spikes_recovery.py OUT
 
 Ten cells of each kind have 250 trials. Four smaller ones set K-fold cross-validation beside LOO.
-The chains are short, which the criteria can afford. A rerun skips the cells that OUT already has.
+Each fit is one short chain, which the criteria can afford. A rerun skips the cells that OUT already has.
 """
 
 import argparse
@@ -18,7 +18,7 @@ import mcmckit as mk
 from mcmckit.io.tables import write_table
 from mcmckit.models.spikes.simulation import TYPICAL, simulate_cell
 
-SHORT = {"chains": 2, "draws": 250, "warmup": 120}
+SHORT = {"chains": 1, "draws": 300, "warmup": 100}
 KINDS = ["stepping", "ramping"]
 
 
@@ -38,7 +38,7 @@ def study(number, small, threads):
     verdict = mk.step_or_ramp(cell, "kfold" if small else "loo", folds=5, threads=threads, **SHORT)
     covered = []
     for name, value in truth.items():
-        low, high = np.reshape(mk.hdi(verdict.fits[kind][name]), (-1, 2)).T
+        low, high = np.quantile(verdict.fits[kind][name][0], [0.025, 0.975], axis=0).reshape(2, -1)
         covered += list((low <= value) & (value <= high))
     found = {"truth": kind, "covered": sum(covered), "intervals": len(covered)}
     return pd.DataFrame([found | verdict.row() | {"cpu_seconds": time.process_time() - started}])
@@ -52,7 +52,7 @@ arguments.out.mkdir(parents=True, exist_ok=True)
 warnings.simplefilter("ignore", mk.SamplingWarning)  # Chains this short are flagged for their ESS.
 
 tables = {}
-for size, count in [("small", 4), ("large", 20)]:
+for size, count in [("large", 20), ("small", 4)]:
     paths = [arguments.out / f"{size}-{number}.csv" for number in range(count)]
     for number, path in enumerate(paths):
         if not path.exists():
@@ -62,8 +62,10 @@ for size, count in [("small", 4), ("large", 20)]:
 large, small = tables["large"], tables["small"]
 print(large[["truth", "verdict", "loo", "se", "waic", "dic", "stepping_r_hat", "ramping_r_hat"]].round(2).to_string())
 for criterion in ["waic", "dic", "loo"]:
-    print(f"{criterion} picks the true model in {((large[criterion] > 0) == (large['truth'] == 'stepping')).sum()} of 20")
+    print(
+        f"{criterion} picks the true model in {((large[criterion] > 0) == (large['truth'] == 'stepping')).sum()} of 20"
+    )
 for kind, rows in large.groupby("truth"):
-    print(f"95% intervals cover {rows['covered'].sum()} of the {rows['intervals'].sum()} {kind} parameters")
+    print(f"central 95% intervals cover {rows['covered'].sum()} of the {rows['intervals'].sum()} {kind} parameters")
 print(small[["truth", "loo", "kfold", "se"]].round(2).to_string())
 print(f"CPU time: {(large['cpu_seconds'].sum() + small['cpu_seconds'].sum()) / 60:.1f} minutes")

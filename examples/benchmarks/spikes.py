@@ -84,7 +84,9 @@ def timed(model, sampler=None, **settings):
 def efficiency(label, draws, seconds):
     sizes = {name: np.min(mk.ess(np.asarray(values))) for name, values in draws.items()}
     slowest = min(sizes, key=sizes.get)
-    print(f"  {label:28} {seconds:6.1f} s, least ESS {sizes[slowest]:5.0f} ({slowest}), {sizes[slowest] / seconds:8.2f} a second")
+    print(
+        f"  {label:28} {seconds:6.1f} s, least ESS {sizes[slowest]:5.0f} ({slowest}), {sizes[slowest] / seconds:8.2f} a second"
+    )
     return sizes[slowest] / seconds
 
 
@@ -93,7 +95,7 @@ def ramp():
     print(model.trials)
     grid = efficiency("NUTS on the grid", *timed(model))
     # Starting at the truth spares particle Gibbs its long warm-up, and a short run flatters a slow chain's ESS.
-    settings = {"draws": 1200, "warmup": 60, "thin": 1, "init": TYPICAL["ramping"]}
+    settings = {"draws": 1000, "warmup": 60, "thin": 1, "init": TYPICAL["ramping"]}
     particles = efficiency("particle Gibbs, 200", *timed(model, mk.ParticleGibbs(200), **settings))
     print(f"  ratio {grid / particles:.0f}")
 
@@ -143,7 +145,7 @@ def scaling():
             for _ in range(100):
                 likelihood.log_density(vector, np.zeros(vector.size))
             gradients.append((time.process_time() - started) * 10)
-            fits.append(timed(model, draws=100, warmup=100)[1])
+            fits.append(timed(model, draws=50, warmup=70)[1])
         for what, (few, many), unit in [("a gradient", gradients, "ms"), ("a short fit", fits, "s")]:
             print(f"  {kind}, {what}: {few:.2f} {unit} for 100 trials, {many:.2f} for 1,000; ratio {many / few:.1f}")
 

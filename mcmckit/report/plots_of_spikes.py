@@ -48,7 +48,9 @@ def plot_raster(posterior: Posterior, unit: Any = None, ax: Axes | None = None) 
     fired = np.flatnonzero(trials.counts[:, column])
     ax.barh(row, trials.lengths * trials.bin_width, 1, color="#eeeeee", linewidth=0)
     heights = row[trials.bin_trial[fired]]
-    ax.vlines((trials.bin_number[fired] + 0.5) * trials.bin_width, heights - 0.5, heights + 0.5, color=INK, linewidth=0.7)
+    ax.vlines(
+        (trials.bin_number[fired] + 0.5) * trials.bin_width, heights - 0.5, heights + 0.5, color=INK, linewidth=0.7
+    )
     for chosen, shade, label in [(group == 2, ORANGE, "step up"), (group == 0, BLUE, "step down")]:
         ax.plot(time[chosen], row[chosen], ".", color=shade, markersize=4, label=label)
     ax.legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2, frameon=False, fontsize="small", handletextpad=0)
@@ -136,7 +138,8 @@ def plot_verdicts(verdicts: Mapping[Any, Verdict], ax: Axes | None = None) -> Ax
     --------
     >>> import mcmckit as mk
     >>> from mcmckit.models.spikes.simulation import simulate_cell
-    >>> plot_verdicts(mk.step_or_ramp({"a": simulate_cell("ramping", 20, (10, 20), seed=1)}, chains=2)).get_xlabel()
+    >>> cells = {"a": simulate_cell("ramping", 15, (10, 20), seed=1)}
+    >>> plot_verdicts(mk.step_or_ramp(cells, chains=2, draws=100, warmup=100)).get_xlabel()
     'elpd, stepping less ramping'
     """
     if not isinstance(verdicts, Mapping) or not verdicts:

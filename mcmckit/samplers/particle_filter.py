@@ -73,7 +73,9 @@ def normalise(log_weights: Vector, weights: Vector) -> tuple[float, float]:
 
 
 @kernel
-def resample(weights: Vector, independent: bool, points: Vector, ancestors: IntVector, rng: np.random.Generator) -> None:
+def resample(
+    weights: Vector, independent: bool, points: Vector, ancestors: IntVector, rng: np.random.Generator
+) -> None:
     """Lay the weights end to end, and pick the particles under some sorted points between 0 and 1.
 
     The points are evenly spaced from a random offset (systematic resampling), which adds the least noise,

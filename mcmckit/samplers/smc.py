@@ -140,7 +140,9 @@ class Annealing:
             raise ValueError("Almost no draw from the prior can explain the data. Check the model, or use more draws.")
         while swarm.target.temperature < 1:
             if self.stages == MOST_STAGES:
-                raise ValueError(f"SMC did not reach the posterior in {MOST_STAGES} stages. Use tighter priors, or NUTS.")
+                raise ValueError(
+                    f"SMC did not reach the posterior in {MOST_STAGES} stages. Use tighter priors, or NUTS."
+                )
             self.stages += 1
             self._reweigh()
             yield from self._spread()

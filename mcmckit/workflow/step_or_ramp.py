@@ -181,9 +181,9 @@ def step_or_ramp(  # type: ignore[misc]
     Examples
     --------
     >>> from mcmckit.models.spikes.simulation import simulate_cell
-    >>> cell = simulate_cell("stepping", trials=50, bins=(20, 30), seed=1, rate_up=200, step_mean=0.1)
-    >>> step_or_ramp(cell, chains=2, draws=100, warmup=100).choice
-    'stepping'
+    >>> few_spikes = simulate_cell("stepping", trials=15, bins=(10, 20), seed=1)
+    >>> step_or_ramp(few_spikes, chains=2, draws=100, warmup=100).choice
+    'undecided'
     """
     if (criterion := str(criterion).lower().replace("-", "")) not in (*CRITERIA, "kfold"):
         raise ValueError(f"criterion must be one of {[*CRITERIA, 'kfold']}, not {criterion!r}.")

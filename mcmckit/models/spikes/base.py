@@ -249,7 +249,9 @@ class SpikeModel(Model):
         return cls(SpikeTrials(**settings["trials"], **description.arrays), priors=priors, **settings["options"])
 
     def __str__(self) -> str:
-        settings = "".join(f", {name} {value}" for name, value in self.options.items() if value and name != "refinement")
+        settings = "".join(
+            f", {name} {value}" for name, value in self.options.items() if value and name != "refinement"
+        )
         return f"{type(self).__name__} model of Poisson spike counts{settings}\n{str(self.trials)[1:-1]}"
 
 

@@ -81,8 +81,8 @@ def ramping_priors(trials: SpikeTrials, link: str, baseline: bool) -> dict[str, 
         spread = drive_for(link, 2.5 * rate) - drive_for(link, rate)
         return priors | {"gain": Normal(mean=0, sd=spread), "offset": Normal(mean=drive_for(link, rate), sd=spread)}
     # The gain is the link's inverse at the bound's rate, and its spread is that rate's, carried through the link.
-    gain, higher = (drive_for(link, max(2 * rate, 3.0) * np.exp(shift)) for shift in (0, RATE_SPREAD))
-    priors["gain"] = LogNormal(log_mean=np.log(gain), log_sd=np.log(higher / gain))
+    lower, gain, higher = drive_for(link, max(2 * rate, 3.0) * np.exp([-RATE_SPREAD, 0, RATE_SPREAD]))
+    priors["gain"] = LogNormal(log_mean=np.log(gain), log_sd=np.log(higher / lower) / 2)
     # Over a baseline the ramp may begin below zero. Without one that would be silence.
     below_zero = Truncated(distribution=Normal(mean=0.3, sd=0.4), upper=1)
     return priors | {"start": below_zero if baseline else Beta(alpha=2, beta=2)}

@@ -66,9 +66,7 @@ def end_weights(count: int) -> Vector:
     """The quadrature weight of each node, as a multiple of the spacing."""
     numbers = bernoulli(CORRECTED)
     # The plain sum of x^(n - 1) over the nodes falls short of its integral by the Bernoulli polynomial Bₙ(gap) / n.
-    missing = [
-        sum(comb(n, k) * numbers[k] * GAP ** (n - k) for k in range(n + 1)) / n for n in range(1, CORRECTED + 1)
-    ]
+    missing = [sum(comb(n, k) * numbers[k] * GAP ** (n - k) for k in range(n + 1)) / n for n in range(1, CORRECTED + 1)]
     corrections = np.linalg.solve(np.vander(GAP + np.arange(CORRECTED), increasing=True).T, missing)
     return np.concatenate([[0.0], 1 + corrections, np.ones(count - CORRECTED - 1)])
 

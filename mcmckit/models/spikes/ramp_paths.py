@@ -109,7 +109,10 @@ class RampProcess(Process):
     @kernel
     def move(self, sequence: int, time: int, particles: Matrix, rng: np.random.Generator) -> None:
         data, values = self.model.data, self.model.values
-        shift, sd = values.drift[data.condition[sequence]] * data.bin_width, np.sqrt(values.variance[0] * data.bin_width)
+        shift, sd = (
+            values.drift[data.condition[sequence]] * data.bin_width,
+            np.sqrt(values.variance[0] * data.bin_width),
+        )
         for i in range(particles.shape[1]):
             if particles[0, i] < 1.0:
                 particles[0, i] = min(particles[0, i] + shift + sd * rng.standard_normal(), 1.0)

@@ -92,7 +92,14 @@ class Ramping(SpikeModel):
 
     def dimensions(self) -> dict[str, dict[str, list[str]]]:
         each = self.per_unit
-        axes = {"drift": self.per_condition, "start": {}, "variance": {}, "gain": each, "offset": each, "baseline": each}
+        axes = {
+            "drift": self.per_condition,
+            "start": {},
+            "variance": {},
+            "gain": each,
+            "offset": each,
+            "baseline": each,
+        }
         # With offsets, only the bound marks a place on the axis of x, so the start can be held at zero.
         absent = ["start" if each else "offset", *([] if self.baseline else ["baseline"])]
         return {name: axes[name] for name in axes if name not in absent} | super().dimensions()

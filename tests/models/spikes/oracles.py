@@ -5,7 +5,14 @@ from scipy import special, stats
 
 import mcmckit as mk
 
-STEP = {"rate_initial": 30, "rate_down": 10, "rate_up": 70, "p_up": [0.3, 0.8], "step_mean": [0.1, 0.2], "step_shape": 2}
+STEP = {
+    "rate_initial": 30,
+    "rate_down": 10,
+    "rate_up": 70,
+    "p_up": [0.3, 0.8],
+    "step_mean": [0.1, 0.2],
+    "step_shape": 2,
+}
 RAMP = {"drift": [-1.5, 2.5], "start": 0.55, "variance": 0.5, "gain": 50}
 
 

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+import mcmckit as mk
+from mcmckit.models.spikes.simulation import simulate_cell
+from mcmckit.workflow.step_or_ramp import Difference, Verdict
+from tests.harness import assert_within_error
+from tests.models.spikes.oracles import design
+
+pytestmark = pytest.mark.filterwarnings("ignore::mcmckit.SamplingWarning")
+SHORT = {"chains": 2, "draws": 100, "warmup": 100}
+SHARED = {
+    "stepping": {
+        "rate_initial": [40, 40, 30, 60],
+        "rate_down": [5, 90, 70, 20],
+        "rate_up": [110, 10, 5, 120],
+        "p_up": [0.3, 0.7],
+        "step_mean": [0.1, 0.1],
+        "step_shape": 3,
+    },
+    "ramping": {"drift": [1, 4], "variance": 2, "gain": [70, -60, -40, 60], "offset": [50, 90, 60, 70]},
+}
+
+
+@pytest.mark.parametrize("kind", SHARED)
+def test_simultaneous_units_reveal_the_kind_of_their_latent_and_its_parameters(kind):
+    model = {"stepping": mk.Stepping, "ramping": mk.Ramping}[kind](
+        design({"stepping": 30, "ramping": 120}[kind], 30, units=4)
+    )
+    verdict = mk.step_or_ramp(model.simulate_trials(SHARED[kind], 1), **SHORT)
+    assert verdict.choice == kind
+    assert {np.sign(difference.elpd) for difference in verdict.differences.values()} == {
+        1 if kind == "stepping" else -1
+    }
+    post = verdict.fits[kind]
+    for name, truth in SHARED[kind].items():
+        assert_within_error(post.mean(name), post.sd(name), truth, len(SHARED[kind]), name)
+
+
+@pytest.mark.parametrize(
+    ("difference", "over_constant", "choice"),
+    [
+        ((20, 5), (50, 9), "stepping"),
+        ((-20, 5), (50, 9), "ramping"),
+        ((9, 5), (50, 9), "undecided"),
+        ((1, 0.1), (50, 9), "undecided"),
+        ((20, 5), (3, 4), "undecided"),
+        ((20, 5), (-30, 4), "undecided"),
+    ],
+)
+def test_a_verdict_needs_a_clear_lead_over_the_rival_and_the_null(difference, over_constant, choice):
+    assert Verdict({}, "loo", {"loo": Difference(*difference)}, Difference(*over_constant), []).choice == choice
+
+
+def test_kfold_recovery_and_the_table():
+    cell = simulate_cell("stepping", 30, (12, 16), seed=1, step_mean=0.06)
+    verdicts = mk.step_or_ramp({"a": cell}, "kfold", folds=3, recovery=1, **SHORT | {"chains": 1})
+    verdict, row = verdicts["a"], verdicts.table().loc["a"]
+    compared = mk.compare({kind: verdict.fits[kind] for kind in ("stepping", "ramping")})
+    assert row["loo"] == pytest.approx(compared.loc["ramping", "elpd_diff"])
+    assert row["difference"] == row["kfold"] != row["loo"]
+    assert verdict.recovery.sum(axis=1).tolist() == [1, 1]
+    assert row["stepping_recovered"] == verdict.recovery.loc["stepping", "stepping"]
+    assert "ESS" in row["problems"]
+
+
+def test_a_fit_that_falls_short_runs_again(monkeypatch):
+    monkeypatch.setattr(mk.Stepping, "run_length", lambda self, sampler: mk.NUTS.run_length._replace(draws=10))
+    monkeypatch.setattr(
+        mk.Ramping, "run_length", lambda self, sampler: mk.NUTS.run_length._replace(draws=12, warmup=30)
+    )
+    fits = mk.step_or_ramp(simulate_cell("ramping", 10, (5, 8), seed=1)).fits
+    assert [fit.info["draws"] for fit in fits.values()] == [36, 30, 1000]
+
+
+@pytest.mark.parametrize("options", [{"criterion": "aic"}, {"recovery": -1}, {"priors": {"slope": 1}}])
+def test_bad_options_are_refused(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        mk.step_or_ramp(design(4, 10), **options)
