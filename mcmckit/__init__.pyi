@@ -78,8 +78,14 @@ from mcmckit.graph.matrices import diagonal as diagonal
 from mcmckit.graph.matrices import inverse as inverse
 from mcmckit.interface.model import Model as Model
 from mcmckit.interface.model import ModelWarning as ModelWarning
+from mcmckit.interface.sampler import Interrupted as Interrupted
 from mcmckit.interface.sampler import Sampler as Sampler
 from mcmckit.io.spikes import read_spikes as read_spikes
+from mcmckit.interface.step import Chain as Chain
+from mcmckit.io.bids import read_confounds as read_confounds
+from mcmckit.io.bids import read_events as read_events
+from mcmckit.io.fmri_design import fmri_design as fmri_design
+from mcmckit.io.images import Images as Images
 from mcmckit.io.tables import read_table as read_table
 from mcmckit.models.conjugate import BetaBinomial as BetaBinomial
 from mcmckit.models.conjugate import ConjugateRegression as ConjugateRegression
@@ -87,6 +93,9 @@ from mcmckit.models.conjugate import DirichletMultinomial as DirichletMultinomia
 from mcmckit.models.conjugate import GammaPoisson as GammaPoisson
 from mcmckit.models.conjugate import NormalKnownVariance as NormalKnownVariance
 from mcmckit.models.conjugate import NormalUnknownVariance as NormalUnknownVariance
+from mcmckit.models.fmri.contrasts import glm_contrast as glm_contrast
+from mcmckit.models.fmri.glmar import GLMAR as GLMAR
+from mcmckit.models.fmri.maps import fit_maps as fit_maps
 from mcmckit.models.log_density import LogDensity as LogDensity
 from mcmckit.models.on_graph import GraphModel as GraphModel
 from mcmckit.models.spikes.constant import ConstantRate as ConstantRate
@@ -99,6 +108,7 @@ from mcmckit.models.regression.groups import GroupComparison as GroupComparison
 from mcmckit.models.regression.prediction import predict as predict
 from mcmckit.models.regression.regression import Regression as Regression
 from mcmckit.posterior.posterior import Posterior as Posterior
+from mcmckit.report.calibration import plot_calibration as plot_calibration
 from mcmckit.report.fit_report import write_report as write_report
 from mcmckit.report.plots_of_chains import plot_pairs as plot_pairs
 from mcmckit.report.plots_of_chains import plot_rank as plot_rank
@@ -109,6 +119,7 @@ from mcmckit.report.plots_of_estimates import plot_compare as plot_compare
 from mcmckit.report.plots_of_estimates import plot_forest as plot_forest
 from mcmckit.report.plots_of_estimates import plot_posterior as plot_posterior
 from mcmckit.samplers.gibbs import Gibbs as Gibbs
+from mcmckit.samplers.mean_field import MeanField as MeanField
 from mcmckit.samplers.metropolis import Metropolis as Metropolis
 from mcmckit.samplers.nuts import NUTS as NUTS
 from mcmckit.samplers.particle_filter import particle_filter as particle_filter
@@ -117,6 +128,7 @@ from mcmckit.samplers.particle_gibbs import ParticleGibbs as ParticleGibbs
 from mcmckit.samplers.smc import SMC as SMC
 from mcmckit.sampling.sample import Interrupted as Interrupted
 from mcmckit.sampling.sample import sample as sample
+from mcmckit.workflow.calibration import calibrate as calibrate
 from mcmckit.workflow.checks import p_values as p_values
 from mcmckit.workflow.checks import prior_predictive as prior_predictive
 from mcmckit.workflow.comparison import compare as compare
