@@ -37,7 +37,7 @@ for kind in ["stepping", "ramping"]:
 
 
 def report(name, score):
-    """The area under the ROC curve, and the accuracy of a split at the median. Only the sign is taken from the choices."""
+    """The area under the ROC curve, and the accuracy of a median split. Only the sign comes from the choices."""
     score = score if area(score, right) > 0.5 else -score
     accuracy = np.mean((score > np.median(score)) == right)
     errors = area(score[wrong], right[wrong])

@@ -49,13 +49,14 @@ model {
     passed[c] = cumulative_sum(exp(log_mass[c]));
   }
   real down = log(rate_down / rate_initial), up = log(rate_up / rate_initial);
+  real fall = rate_down - rate_initial, rise = rate_up - rate_initial;
   for (k in 1:trials) {
     int n = bins[k], c = condition[k];
     vector[n] timing = log_mass[c, 1:n];
     target += spikes_left[k, 1] * log(rate_initial) - time_left[k, 1] * rate_initial + log_sum_exp({
       log1m(fmin(passed[c, n], 1 - 1e-15)),
-      log1m(p_up[c]) + log_sum_exp(timing + spikes_left[k, 1:n] * down - time_left[k, 1:n] * (rate_down - rate_initial)),
-      log(p_up[c]) + log_sum_exp(timing + spikes_left[k, 1:n] * up - time_left[k, 1:n] * (rate_up - rate_initial))});
+      log1m(p_up[c]) + log_sum_exp(timing + spikes_left[k, 1:n] * down - time_left[k, 1:n] * fall),
+      log(p_up[c]) + log_sum_exp(timing + spikes_left[k, 1:n] * up - time_left[k, 1:n] * rise)});
   }
 }
 """
@@ -84,10 +85,9 @@ def timed(model, sampler=None, **settings):
 def efficiency(label, draws, seconds):
     sizes = {name: np.min(mk.ess(np.asarray(values))) for name, values in draws.items()}
     slowest = min(sizes, key=sizes.get)
-    print(
-        f"  {label:28} {seconds:6.1f} s, least ESS {sizes[slowest]:5.0f} ({slowest}), {sizes[slowest] / seconds:8.2f} a second"
-    )
-    return sizes[slowest] / seconds
+    rate = sizes[slowest] / seconds
+    print(f"  {label:20} {seconds:6.1f} s, least ESS {sizes[slowest]:5.0f} ({slowest}), {rate:8.2f} a second")
+    return rate
 
 
 def ramp():

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ ALIASES = {
     "trial": ("trial", "trialid", "trialnumber"),
 }
 """Column names, without case, spaces, underscores or a unit of time, in order of preference."""
-Table = str | os.PathLike[str] | pd.DataFrame
+Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
 class Source(NamedTuple):

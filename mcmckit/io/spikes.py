@@ -119,7 +119,7 @@ def read_spikes(
             "The window is empty: no spike falls in it. Check the alignment, the window and the time unit."
         )
     if units is None:
-        units = [name for name, used in zip(source.units, recording.recorded.any(axis=0)) if used]
+        units = [name for name, used in zip(source.units, recording.recorded.sum(axis=0)) if used]
     return recording.select(units)
 
 

@@ -83,7 +83,7 @@ def spike_report(verdicts: Verdicts, source: str) -> Report:
         f"Differences are in expected log predictive density (elpd, by {first.criterion}), with their standard errors. "
         "The observation is a whole trial, with its hidden path integrated out. A verdict needs one model to beat the "
         "other, and a constant rate, by two standard errors and by 4. It says which model predicts better, not that "
-        "either is true. If trials end when the animal decides, their lengths carry information that no model here uses."
+        "either is true. If trials end when the animal decides, their lengths carry information that neither uses."
     )
     for name, reason in verdicts.failures.items():
         report.warning(f"{name} has no verdict. {reason}")

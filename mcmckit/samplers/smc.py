@@ -103,8 +103,8 @@ class SMC(Solver):
         }
         estimates = np.array([one.log_marginal for one in runs]) + model.log_jacobian.sum()
         pooled = log_sum_exp(estimates) - np.log(len(runs))
-        error = estimates.std(ddof=1) / len(runs) ** 0.5 if len(runs) > 1 else np.nan
-        info = {"log_marginal_likelihood": float(pooled), "log_marginal_likelihood_se": float(error)}
+        spread = estimates.std(ddof=1) / len(runs) ** 0.5 if len(runs) > 1 else np.nan
+        info = {"log_marginal_likelihood": float(pooled), "log_marginal_likelihood_se": float(spread)}
         return Posterior(model, draws, stats, info | {"stages": [one.stages for one in runs], "warmup": 0, "thin": 1})
 
 

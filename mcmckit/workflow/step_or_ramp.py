@@ -142,7 +142,7 @@ class Verdicts(dict[Any, Verdict]):
 def step_or_ramp(trials: SpikeTrials, criterion: str = ..., **options: Any) -> Verdict: ...
 @overload
 def step_or_ramp(trials: Mapping[Any, SpikeTrials], criterion: str = ..., **options: Any) -> Verdicts: ...
-def step_or_ramp(  # type: ignore[misc]
+def step_or_ramp(
     trials: SpikeTrials | Mapping[Any, SpikeTrials],
     criterion: str = "loo",
     *,
@@ -236,7 +236,7 @@ def _fit(models: Mapping[str, Any], settings: dict) -> Fits:
             if r_hat > LARGEST_RHAT or ess < LEAST_ESS:
                 again.setdefault((LONGER * fit.info["draws"], 2 * fit.info["warmup"]), []).append(name)
         for (draws, warmup), names in again.items():
-            longer = settings | {"draws": draws, "warmup": warmup, "sampler": NUTS(target_accept=0.9)}
+            longer: dict[str, Any] = settings | {"draws": draws, "warmup": warmup, "sampler": NUTS(target_accept=0.9)}
             second = sample_many({f"{name} longer": models[name] for name in names}, **longer)
             fits.update({name.removesuffix(" longer"): fit for name, fit in second.items()})
     return fits

@@ -162,7 +162,7 @@ class SpikeModel(Model):
     # The interface of a model.
 
     @functools.cached_property
-    def parameters(self) -> dict[str, Shape]:  # type: ignore[override]
+    def parameters(self) -> dict[str, Shape]:
         return {name: tuple(map(len, axes.values())) for name, axes in self.dimensions().items()}
 
     @property
@@ -246,7 +246,7 @@ class SpikeModel(Model):
     def from_description(cls, description: Description) -> Self:
         settings = description.settings
         priors = {name: restore_prior(prior) for name, prior in settings["priors"].items()}
-        return cls(SpikeTrials(**settings["trials"], **description.arrays), priors=priors, **settings["options"])
+        return cls(SpikeTrials(**settings["trials"] | description.arrays), priors=priors, **settings["options"])
 
     def __str__(self) -> str:
         settings = "".join(

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from mcmckit.interface.density import Density, Target
 from mcmckit.interface.latent_path import LatentPath, Process
 from mcmckit.interface.model import Values
 from mcmckit.interface.sampler import DensitySampler
-from mcmckit.interface.step import Step
-from mcmckit.interface.density import Density, Target
-from mcmckit.interface.step import Move
+from mcmckit.interface.step import Move, Step
 from mcmckit.models.spikes.base import SpikeModel
 from mcmckit.models.spikes.counts import Likelihood
 from mcmckit.numerics.arrays import Array, Vector

@@ -4,6 +4,8 @@ The table has a row for each distinct bin. One unit without a history filter has
 count, which all trials share. Otherwise the rows are those of the trial at hand.
 """
 
+from typing import Any
+
 import numpy as np
 
 from mcmckit.models.spikes.counts import Counts
@@ -67,7 +69,7 @@ def emission_for(data: Counts, grid: Grid) -> Emission:
     sizes |= dict.fromkeys(["x", "total_rate"], most_nodes)
     sizes |= dict.fromkeys(["likelihood", "occupancy"], rows * most_nodes)
     sizes |= dict.fromkeys(["log_scale", "knee_error", "bound_error"], rows)
-    tables = {name: aligned_zeros(size) for name, size in sizes.items()}
+    tables: dict[str, Any] = {name: aligned_zeros(size) for name, size in sizes.items()}
     starts = np.searchsorted(firing_bins, np.arange(bins + 1))
     return Emission(
         data=data, grid=grid, shared=shared, row=row, example=example, firing=firing, firing_starts=starts, **tables

@@ -10,6 +10,7 @@ they keep that node's rate to the trial's end.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.special import bernoulli, comb
@@ -73,7 +74,7 @@ def end_weights(count: int) -> Vector:
 
 def grid_for(link: int, values: RampParameters, bin_width: float, most_nodes: int) -> Grid:
     names = ["weights", "taps", "first", "to_bound", "bound_score", "to_floor", "floor_score"]
-    tables = {name: aligned_zeros(most_nodes) for name in names}
+    tables: dict[str, Any] = {name: aligned_zeros(most_nodes) for name in names}
     tables["weights"] += end_weights(most_nodes)
     return Grid(link=link, values=values, bin_width=bin_width, **tables)
 

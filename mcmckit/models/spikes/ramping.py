@@ -173,7 +173,7 @@ class Ramping(SpikeModel):
             "drift": rng.normal(0, 0.2 / duration, len(self.trials.conditions)),
             "start": start,
             "variance": rng.lognormal(np.log(0.07 / duration), 0.5),
-            "gain": max(drive_for(self.link, rate * (0.7 if self.baseline else 1)), 1.0) / start,
+            "gain": np.maximum(drive_for(self.link, rate * (0.7 if self.baseline else 1)), 1.0) / start,
             "baseline": 0.3 * rate * rng.lognormal(0, 0.2),
         }
 

@@ -74,7 +74,7 @@ class Recording:
     def select(self, units: Iterable[Any]) -> Self:
         """Some units, by name, in the trials where any of them was recorded."""
         columns = unit_numbers([units] if isinstance(units, str | int | np.integer) else units, self.units)
-        rows = self.recorded[:, columns].any(axis=1)
+        rows = self.recorded[:, columns].sum(axis=1) > 0
         place = np.full(len(self.units), -1)
         place[columns] = np.arange(len(columns))
         spikes = (place[self.unit] >= 0) & rows[self.trial]
