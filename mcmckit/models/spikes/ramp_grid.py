@@ -10,11 +10,12 @@ they keep that node's rate to the trial's end.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.special import bernoulli, comb
 
-from mcmckit.models.spikes.links import SQRT, RampParameters
+from mcmckit.models.spikes.links import EXP, SQRT, RampParameters
 from mcmckit.numerics.arrays import Vector
 from mcmckit.numerics.elementary import exp
 from mcmckit.numerics.jit import kernel
@@ -66,16 +67,14 @@ def end_weights(count: int) -> Vector:
     """The quadrature weight of each node, as a multiple of the spacing."""
     numbers = bernoulli(CORRECTED)
     # The plain sum of x^(n - 1) over the nodes falls short of its integral by the Bernoulli polynomial Bₙ(gap) / n.
-    missing = [
-        sum(comb(n, k) * numbers[k] * GAP ** (n - k) for k in range(n + 1)) / n for n in range(1, CORRECTED + 1)
-    ]
+    missing = [sum(comb(n, k) * numbers[k] * GAP ** (n - k) for k in range(n + 1)) / n for n in range(1, CORRECTED + 1)]
     corrections = np.linalg.solve(np.vander(GAP + np.arange(CORRECTED), increasing=True).T, missing)
     return np.concatenate([[0.0], 1 + corrections, np.ones(count - CORRECTED - 1)])
 
 
 def grid_for(link: int, values: RampParameters, bin_width: float, most_nodes: int) -> Grid:
     names = ["weights", "taps", "first", "to_bound", "bound_score", "to_floor", "floor_score"]
-    tables = {name: aligned_zeros(most_nodes) for name in names}
+    tables: dict[str, Any] = {name: aligned_zeros(most_nodes) for name in names}
     tables["weights"] += end_weights(most_nodes)
     return Grid(link=link, values=values, bin_width=bin_width, **tables)
 
@@ -87,17 +86,19 @@ def set_resolution(grid: Grid, fineness: float, wide: bool) -> None:
 
 
 @kernel
-def flat_floor(grid: Grid, length: int) -> float:
+def flat_floor(grid: Grid, length: int, silence: int) -> float:
     """A depth that loses nothing: the rates are flat there, and a path that deep seldom comes back.
 
-    A Brownian bridge of variance v dips by d with probability exp(-2 d² / v), whatever the drift.
+    A Brownian bridge of variance v dips by d with probability exp(-2 d² / v), whatever the drift. Without
+    a baseline there are no spikes down there, so a dip lasts no longer than the trial's longest `silence`.
     """
     values, sd = grid.values, grid.spacing * grid.fineness
     flat = values.start[0] - USUAL_REACH * sd
     for unit in range(values.gain.size):
         drive = FLAT_DRIVE * (2.0 if grid.link == SQRT else 1.0)
         flat = min(flat, (drive - values.offset[unit]) / values.gain[unit] if values.gain[unit] > 0.0 else -np.inf)
-    return flat - 2.0 * sd * np.sqrt(length * grid.widening)
+    mute = values.gain.size == 1 and values.baseline[0] == 0.0 and grid.link != EXP and grid.widening == 1.0
+    return flat - 2.0 * sd * np.sqrt((silence + 1 if mute else length) * grid.widening)
 
 
 @kernel
@@ -111,9 +112,10 @@ def reachable_floor(grid: Grid, condition: int, length: int) -> float:
 
 
 @kernel
-def node_count(grid: Grid, condition: int, length: int) -> int:
+def node_count(grid: Grid, condition: int, length: int, silence: int) -> int:
     """How many nodes a trial needs: whole vectors of them, or 0 if they would not fit in the tables."""
-    needed = (1.0 - max(flat_floor(grid, length), reachable_floor(grid, condition, length))) / grid.spacing + 2.0
+    floor = max(flat_floor(grid, length, silence), reachable_floor(grid, condition, length))
+    needed = (1.0 - floor) / grid.spacing + 2.0
     taps = 2.0 * (USUAL_REACH * grid.widening + 2.0) * grid.fineness + TAP_GROUP
     if not (needed + WIDTH < grid.weights.size and taps < grid.taps.size):
         return 0

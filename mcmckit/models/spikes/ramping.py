@@ -92,7 +92,14 @@ class Ramping(SpikeModel):
 
     def dimensions(self) -> dict[str, dict[str, list[str]]]:
         each = self.per_unit
-        axes = {"drift": self.per_condition, "start": {}, "variance": {}, "gain": each, "offset": each, "baseline": each}
+        axes = {
+            "drift": self.per_condition,
+            "start": {},
+            "variance": {},
+            "gain": each,
+            "offset": each,
+            "baseline": each,
+        }
         # With offsets, only the bound marks a place on the axis of x, so the start can be held at zero.
         absent = ["start" if each else "offset", *([] if self.baseline else ["baseline"])]
         return {name: axes[name] for name in axes if name not in absent} | super().dimensions()
@@ -138,6 +145,7 @@ class Ramping(SpikeModel):
             refinement=self.refinement,
             stage=np.zeros(self.count, int),
             sizes=np.zeros(self.count, int),
+            silence=self.trials.longest_silence,
             numbers=np.arange(most_nodes),
             mass=aligned_zeros(cells),
             outside=np.zeros((longest, 3)),
@@ -165,7 +173,7 @@ class Ramping(SpikeModel):
             "drift": rng.normal(0, 0.2 / duration, len(self.trials.conditions)),
             "start": start,
             "variance": rng.lognormal(np.log(0.07 / duration), 0.5),
-            "gain": max(drive_for(self.link, rate * (0.7 if self.baseline else 1)), 1.0) / start,
+            "gain": np.maximum(drive_for(self.link, rate * (0.7 if self.baseline else 1)), 1.0) / start,
             "baseline": 0.3 * rate * rng.lognormal(0, 0.2),
         }
 
@@ -208,11 +216,12 @@ class Ramping(SpikeModel):
     def latent_path(self) -> "RampPathView":
         return RampPathView(self)
 
-    def default_sampler(self) -> Sampler:
-        return NUTS(target_accept=0.85)
-
     def run_length(self, sampler: Sampler) -> RunLength:
-        return RunLength(draws=600, warmup=250) if isinstance(sampler, NUTS) else sampler.run_length
+        if not isinstance(sampler, NUTS):
+            return sampler.run_length
+        # Few spikes give a skewed posterior, which needs more draws; but then each draw is cheap.
+        cells = self.trials.counts.size
+        return RunLength(draws=100 * int(np.clip(30_000 // cells, 7 if cells < 100_000 else 5, 12)), warmup=200)
 
 
 class RampPathView(SpikePaths):

@@ -1,17 +1,17 @@
 """The stepping model's likelihood, with the step integrated out exactly.
 
 A trial of T bins has 2T + 1 explanations: a step down or up at each bin, or none before the end.
-Running sums give all their likelihoods in one pass backwards, and all the states' posterior
-probabilities in one pass forwards. The gradient is the posterior mean of the complete data's gradient.
+Running sums, forwards and backwards, give all their likelihoods, and one more gives the states' posterior
+probabilities. The gradient is the posterior mean of the complete data's gradient.
 """
 
 import numpy as np
 
-from mcmckit.models.spikes.counts import Counts, Likelihood, apply_history, history_gradient
+from mcmckit.models.spikes.counts import Counts, Likelihood, apply_history, exposure_of, history_gradient
 from mcmckit.numerics.arrays import IntVector, Matrix, Vector
 from mcmckit.numerics.elementary import exp, log
 from mcmckit.numerics.jit import kernel
-from mcmckit.numerics.linalg import copy, dot
+from mcmckit.numerics.linalg import copy
 from mcmckit.numerics.raw import pointer, use_widest_vectors
 from mcmckit.numerics.record import Record
 
@@ -146,19 +146,28 @@ def set_parameters(model: StepLikelihood, position: Vector) -> None:
 
 
 @kernel
+def _rates_of(values: StepParameters, unit: int) -> tuple[float, float, float]:
+    units = values.rates.size // 3
+    return values.rates[unit], values.rates[units + unit], values.rates[2 * units + unit]
+
+
+@kernel
 def score_bins(model: StepLikelihood) -> None:
     """Put each bin's log likelihood in each state into `state`, short of the terms that they share."""
     use_widest_vectors()
     data, (units, bins) = model.data, model.data.counts.shape
-    for state in range(3):
-        for t in range(bins):
-            model.state[state, t] = 0.0
+    initial, down, up = model.state[INITIAL], model.state[DOWN], model.state[UP]
+    for t in range(bins):
+        initial[t] = down[t] = up[t] = 0.0
     for unit in range(units):
-        for state in range(3):
-            rate = model.values.rates[state * units + unit]
-            log_rate = np.log(rate + LEAST_RATE)
-            for t in range(bins):
-                model.state[state, t] += data.counts[unit, t] * log_rate - data.exposure[unit, t] * rate
+        rates = _rates_of(model.values, unit)
+        logs = np.log(rates[INITIAL] + LEAST_RATE), np.log(rates[DOWN] + LEAST_RATE), np.log(rates[UP] + LEAST_RATE)
+        counts, exposure = data.counts[unit], exposure_of(data, unit)
+        for t in range(bins):
+            count, time = counts[t], exposure[t]
+            initial[t] += count * logs[INITIAL] - time * rates[INITIAL]
+            down[t] += count * logs[DOWN] - time * rates[DOWN]
+            up[t] += count * logs[UP] - time * rates[UP]
 
 
 @kernel
@@ -173,20 +182,22 @@ def weigh_steps(model: StepLikelihood) -> None:
         initial, constant = pointer(scores[INITIAL], first), pointer(data.constant, first)
         if_down, if_up = pointer(scores[DOWN], first), pointer(scores[UP], first)
         downs, ups, peaks = pointer(step[DOWN], first), pointer(step[UP], first), pointer(step[0], first)
-        # These are the log likelihoods of a step at z, against none, with the direction's prior.
+        # The bins before a step, and then those from it on, are summed apart: a difference could cancel badly.
+        before = shared = 0.0
+        for z in range(length):
+            downs[z] = before + log_mass[z]
+            before += initial[z]
+            shared += constant[z]
+        largest = late = before + log_survival(model.times, c, length)
         down, up = log(1.0 - model.values.p_up[c]), log(model.values.p_up[c])
-        largest = model.late[trial] = log_survival(model.times, c, length)
-        none = 0.0
         for z in range(length - 1, -1, -1):
-            none += initial[z] + constant[z]
-            down += if_down[z] - initial[z]
-            up += if_up[z] - initial[z]
-            downs[z], ups[z] = down + log_mass[z], up + log_mass[z]
-            largest = max(largest, max(down, up) + log_mass[z])
+            down += if_down[z]
+            up += if_up[z]
+            largest = max(largest, downs[z] + max(down, up))
+            downs[z], ups[z] = downs[z] + down, downs[z] + up
         for z in range(length):
             peaks[z] = largest
-        model.pointwise[trial] = none + largest
-        model.late[trial] -= largest
+        model.pointwise[trial], model.late[trial] = shared + largest, late - largest
     for state in (DOWN, UP):
         for t in range(step.shape[1]):
             step[state, t] = exp(max(step[state, t] - step[0, t], LEAST_LOG))
@@ -199,6 +210,26 @@ def weigh_steps(model: StepLikelihood) -> None:
     for trial in range(data.condition.size):
         model.total[trial] += exp(model.late[trial])
         model.pointwise[trial] += log(model.total[trial])
+
+
+@kernel
+def _differentiate_rates(model: StepLikelihood) -> None:
+    """A rate's gradient is its state's spikes over the rate, less its state's exposure."""
+    use_widest_vectors()
+    data, (units, bins) = model.data, model.data.counts.shape
+    initial, down, up = model.state[INITIAL], model.state[DOWN], model.state[UP]
+    for unit in range(units):
+        rates, counts, exposure = _rates_of(model.values, unit), data.counts[unit], exposure_of(data, unit)
+        inverses = 1.0 / rates[INITIAL], 1.0 / rates[DOWN], 1.0 / rates[UP]
+        by_initial = by_down = by_up = 0.0
+        for t in range(bins):
+            by_initial += initial[t] * (counts[t] * inverses[INITIAL] - exposure[t])
+            by_down += down[t] * (counts[t] * inverses[DOWN] - exposure[t])
+            by_up += up[t] * (counts[t] * inverses[UP] - exposure[t])
+        for state, slope in enumerate((by_initial, by_down, by_up)):
+            model.slopes.rates[state * units + unit] = slope
+        for t in range(bins if data.lagged.size else 0):
+            model.data.expected[unit, t] = rates[INITIAL] * initial[t] + rates[DOWN] * down[t] + rates[UP] * up[t]
 
 
 @kernel
@@ -229,14 +260,7 @@ def differentiate(model: StepLikelihood, gradient: Vector) -> None:
         slopes.step_mean[c] += (step / mean - (step + shape) / (mean + shape)) / data.bin_width
         slopes.step_shape[0] += harmonic + times.log_mass[c, 0] / shape + (mean - step) / (mean + shape)
 
-    units, bins = data.counts.shape
-    for unit in range(units):
-        for s in range(3):
-            spikes, time = dot(state[s], data.counts[unit]), dot(state[s], data.exposure[unit])
-            slopes.rates[s * units + unit] = spikes / values.rates[s * units + unit] - time
-        initial, down, up = values.rates[unit], values.rates[units + unit], values.rates[2 * units + unit]
-        for t in range(bins if values.history.size else 0):
-            data.expected[unit, t] = initial * state[INITIAL, t] + down * state[DOWN, t] + up * state[UP, t]
+    _differentiate_rates(model)
     history_gradient(data, slopes.history)
     copy(slopes.whole, gradient)
 
