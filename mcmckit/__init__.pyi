@@ -81,6 +81,8 @@ from mcmckit.interface.model import ModelWarning as ModelWarning
 from mcmckit.interface.sampler import Interrupted as Interrupted
 from mcmckit.interface.sampler import Sampler as Sampler
 from mcmckit.io.spikes import read_spikes as read_spikes
+from mcmckit.io.bugs_data import read_bugs_data as read_bugs_data
+from mcmckit.models.bugs.model import BugsModel as BugsModel
 from mcmckit.interface.step import Chain as Chain
 from mcmckit.io.bids import read_confounds as read_confounds
 from mcmckit.io.bids import read_events as read_events
