@@ -80,15 +80,15 @@ from mcmckit.interface.model import Model as Model
 from mcmckit.interface.model import ModelWarning as ModelWarning
 from mcmckit.interface.sampler import Interrupted as Interrupted
 from mcmckit.interface.sampler import Sampler as Sampler
-from mcmckit.io.spikes import read_spikes as read_spikes
-from mcmckit.io.bugs_data import read_bugs_data as read_bugs_data
-from mcmckit.models.bugs.model import BugsModel as BugsModel
 from mcmckit.interface.step import Chain as Chain
 from mcmckit.io.bids import read_confounds as read_confounds
 from mcmckit.io.bids import read_events as read_events
+from mcmckit.io.bugs_data import read_bugs_data as read_bugs_data
 from mcmckit.io.fmri_design import fmri_design as fmri_design
 from mcmckit.io.images import Images as Images
+from mcmckit.io.spikes import read_spikes as read_spikes
 from mcmckit.io.tables import read_table as read_table
+from mcmckit.models.bugs.model import BugsModel as BugsModel
 from mcmckit.models.conjugate import BetaBinomial as BetaBinomial
 from mcmckit.models.conjugate import ConjugateRegression as ConjugateRegression
 from mcmckit.models.conjugate import DirichletMultinomial as DirichletMultinomial
@@ -104,15 +104,15 @@ from mcmckit.models.population.factors import PoissonFactors as PoissonFactors
 from mcmckit.models.population.noise_covariance import NoiseCovariance as NoiseCovariance
 from mcmckit.models.population.signed_factors import GaussianFactors as GaussianFactors
 from mcmckit.models.population.time_warp import TimeWarp as TimeWarp
-from mcmckit.models.spikes.constant import ConstantRate as ConstantRate
-from mcmckit.models.spikes.ramping import Ramping as Ramping
-from mcmckit.models.spikes.stepping import Stepping as Stepping
-from mcmckit.models.spikes.trials import SpikeTrials as SpikeTrials
 from mcmckit.models.regression.anova import Anova as Anova
 from mcmckit.models.regression.anova import contrast as contrast
 from mcmckit.models.regression.groups import GroupComparison as GroupComparison
 from mcmckit.models.regression.prediction import predict as predict
 from mcmckit.models.regression.regression import Regression as Regression
+from mcmckit.models.spikes.constant import ConstantRate as ConstantRate
+from mcmckit.models.spikes.ramping import Ramping as Ramping
+from mcmckit.models.spikes.stepping import Stepping as Stepping
+from mcmckit.models.spikes.trials import SpikeTrials as SpikeTrials
 from mcmckit.posterior.posterior import Posterior as Posterior
 from mcmckit.report.calibration import plot_calibration as plot_calibration
 from mcmckit.report.fit_report import write_report as write_report
@@ -132,7 +132,6 @@ from mcmckit.samplers.particle_filter import particle_filter as particle_filter
 from mcmckit.samplers.particle_filter import particle_smoother as particle_smoother
 from mcmckit.samplers.particle_gibbs import ParticleGibbs as ParticleGibbs
 from mcmckit.samplers.smc import SMC as SMC
-from mcmckit.sampling.sample import Interrupted as Interrupted
 from mcmckit.sampling.sample import sample as sample
 from mcmckit.workflow.calibration import calibrate as calibrate
 from mcmckit.workflow.checks import p_values as p_values
@@ -144,11 +143,11 @@ from mcmckit.workflow.criteria import waic as waic
 from mcmckit.workflow.cross_validation import kfold as kfold
 from mcmckit.workflow.decisions import decide as decide
 from mcmckit.workflow.loading import load as load
-from mcmckit.workflow.step_or_ramp import step_or_ramp as step_or_ramp
 from mcmckit.workflow.many import sample_many as sample_many
 from mcmckit.workflow.maximum_likelihood import aic as aic
 from mcmckit.workflow.maximum_likelihood import bic as bic
 from mcmckit.workflow.profiling import profile as profile
 from mcmckit.workflow.sensitivity import sensitivity as sensitivity
+from mcmckit.workflow.step_or_ramp import step_or_ramp as step_or_ramp
 
 __version__: str
