@@ -111,6 +111,7 @@ from mcmckit.models.regression.prediction import predict as predict
 from mcmckit.models.regression.regression import Regression as Regression
 from mcmckit.models.spikes.constant import ConstantRate as ConstantRate
 from mcmckit.models.spikes.ramping import Ramping as Ramping
+from mcmckit.models.spikes.simulation import simulate_cell as simulate_cell
 from mcmckit.models.spikes.stepping import Stepping as Stepping
 from mcmckit.models.spikes.trials import SpikeTrials as SpikeTrials
 from mcmckit.posterior.posterior import Posterior as Posterior
@@ -124,6 +125,15 @@ from mcmckit.report.plots_of_data import plot_predictive as plot_predictive
 from mcmckit.report.plots_of_estimates import plot_compare as plot_compare
 from mcmckit.report.plots_of_estimates import plot_forest as plot_forest
 from mcmckit.report.plots_of_estimates import plot_posterior as plot_posterior
+from mcmckit.report.plots_of_populations import plot_alignment as plot_alignment
+from mcmckit.report.plots_of_populations import plot_correlations as plot_correlations
+from mcmckit.report.plots_of_populations import plot_factors as plot_factors
+from mcmckit.report.plots_of_populations import plot_rank_choice as plot_rank_choice
+from mcmckit.report.plots_of_populations import plot_shifts as plot_shifts
+from mcmckit.report.plots_of_spikes import plot_psth as plot_psth
+from mcmckit.report.plots_of_spikes import plot_raster as plot_raster
+from mcmckit.report.plots_of_spikes import plot_trial_rates as plot_trial_rates
+from mcmckit.report.plots_of_spikes import plot_verdicts as plot_verdicts
 from mcmckit.samplers.gibbs import Gibbs as Gibbs
 from mcmckit.samplers.mean_field import MeanField as MeanField
 from mcmckit.samplers.metropolis import Metropolis as Metropolis
@@ -131,6 +141,7 @@ from mcmckit.samplers.nuts import NUTS as NUTS
 from mcmckit.samplers.particle_filter import particle_filter as particle_filter
 from mcmckit.samplers.particle_filter import particle_smoother as particle_smoother
 from mcmckit.samplers.particle_gibbs import ParticleGibbs as ParticleGibbs
+from mcmckit.samplers.slicing import Slice as Slice
 from mcmckit.samplers.smc import SMC as SMC
 from mcmckit.sampling.sample import sample as sample
 from mcmckit.workflow.calibration import calibrate as calibrate

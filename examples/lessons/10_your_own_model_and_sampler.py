@@ -84,7 +84,7 @@ class Intervals(mk.Model):
 
 
 # %%
-class Slice(mk.Sampler):
+class LineSlice(mk.Sampler):
     def step(self, log_density, position, rng):
         level = log_density(position) - rng.exponential()
         direction, low = 4 * rng.normal(size=position.size), -rng.random()
@@ -97,7 +97,7 @@ class Slice(mk.Sampler):
 model = Intervals([0.031, 0.012, 0.094, 0.047, 0.008, 0.066, 0.025, 0.051])
 exact = stats.gamma(2 + 8, scale=1 / (0.1 + model.intervals.sum()))
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
-for sampler in [mk.NUTS(), Slice()]:
+for sampler in [mk.NUTS(), LineSlice()]:
     post = mk.sample(model, sampler, seed=1)
     left.hist(post["rate"].ravel(), 50, density=True, histtype="step", label=type(sampler).__name__)
     assert abs(post.mean("rate") - exact.mean()) < 4.2 * mk.mcse(post["rate"])
@@ -110,7 +110,7 @@ print(mk.loo(post))
 # Most models have no exact answer. Calibration checks the pair anyway, on data that the model itself simulates.
 
 # %%
-result = mk.calibrate(model, Slice(), simulations=100, level=1e-4, chains=1, draws=2000, warmup=50, threads=1)
+result = mk.calibrate(model, LineSlice(), simulations=100, level=1e-4, chains=1, draws=2000, warmup=50, threads=1)
 print(result)
 mk.plot_calibration(result, "rate", right)
 assert result.passed

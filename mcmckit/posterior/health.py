@@ -1,6 +1,5 @@
 """Reasons not to trust a posterior, in plain words."""
 
-
 import numpy as np
 
 from mcmckit.diagnostics.convergence import FEWEST_DRAWS

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import pandas as pd
 
+from mcmckit.models.population.base import PopulationModel
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.report import tabular
 from mcmckit.report.html import Report
@@ -14,6 +15,7 @@ from mcmckit.report.methods import methods_paragraph, model_in_words, provenance
 from mcmckit.report.plots_of_chains import plot_pairs, plot_rank, plot_trace
 from mcmckit.report.plots_of_data import plot_predictive
 from mcmckit.report.plots_of_estimates import plot_posterior
+from mcmckit.report.population_report import population_report
 from mcmckit.report.style import grid
 from mcmckit.report.text import estimates
 from mcmckit.workflow.checks import p_values, prior_predictive
@@ -34,7 +36,7 @@ def write_report(
     """Write one HTML file on a fit: data, model, priors, convergence, checks, estimates, decisions and methods.
 
     `rope` has a region of practical equivalence for each quantity to decide on. `sensitivity` is the table from
-    `mk.sensitivity`.
+    `mk.sensitivity`. A population model gets its own, shorter report, unless one of those is given.
 
     Examples
     --------
@@ -45,7 +47,12 @@ def write_report(
     ...     os.listdir(folder)
     ['report.html']
     """
-    fit_report(posterior, title, rope, sensitivity).write(path)
+    if isinstance(posterior.model, PopulationModel) and not rope and sensitivity is None:
+        report = population_report(posterior)
+        report.title = title or report.title
+    else:
+        report = fit_report(posterior, title, rope, sensitivity)
+    report.write(path)
 
 
 def fit_report(

@@ -14,6 +14,7 @@ import numpy as np
 from mcmckit.interface.mean_field import Approximation, Ascent, MeanFieldView
 from mcmckit.interface.model import Model
 from mcmckit.interface.sampler import Interrupted, Run, RunLength, Solver
+from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.arrays import Array
 from mcmckit.numerics.memory import require_memory
 from mcmckit.numerics.threads import work_on_threads
@@ -50,8 +51,8 @@ class MeanField(Solver):
 
     def __init__(self, restarts: int | None = None, tolerance: float | None = None, max_sweeps: int | None = None):
         for name, value in {"restarts": restarts, "max_sweeps": max_sweeps}.items():
-            if value is not None and (isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1):
-                raise ValueError(f"{name} must be a whole number, 1 or more, not {value!r}.")
+            if value is not None:
+                whole(name, value, 1)
         if tolerance is not None and not (isinstance(tolerance, int | float | np.number) and 0 <= tolerance < np.inf):
             raise ValueError(f"tolerance must be a number of nats, 0 or more, not {tolerance!r}.")
         self.restarts, self.tolerance, self.max_sweeps = restarts, tolerance, max_sweeps

@@ -14,6 +14,7 @@ import mcmckit
 from mcmckit.diagnostics.columns import SamplingWarning
 from mcmckit.interface.model import Model
 from mcmckit.interface.sampler import Interrupted, Run, RunLength, Sampler, Solver
+from mcmckit.numerics.arguments import whole
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.sampling.chains import ChainRunner
 
@@ -166,13 +167,6 @@ def usable_cores() -> int:
 def wants_progress(progress: bool | None) -> bool:
     """Whether to show a bar: as asked, or by default on a terminal or in a notebook."""
     return (sys.stderr.isatty() or "ipykernel" in sys.modules) if progress is None else progress
-
-
-def whole(name: str, value: Any, least: int) -> int:
-    """An argument that must be a whole number, checked."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    return int(value)
 
 
 def _inits(init: Any, chains: int) -> list[Mapping[str, Any]]:

@@ -17,9 +17,10 @@ from mcmckit.diagnostics.columns import SamplingWarning
 from mcmckit.diagnostics.convergence import ess
 from mcmckit.interface.model import Model, Values
 from mcmckit.interface.sampler import Sampler
+from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.arrays import Array
 from mcmckit.posterior.posterior import Posterior
-from mcmckit.sampling.sample import choose_sampler, whole
+from mcmckit.sampling.sample import choose_sampler
 from mcmckit.workflow.many import sample_many
 
 BATCH = 20

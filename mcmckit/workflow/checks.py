@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from mcmckit.interface.model import Model
+from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.arrays import Array
 from mcmckit.posterior.posterior import Posterior
-from mcmckit.sampling.sample import whole
 
 MOST_CELLS = 10_000_000
 """By default, large data get fewer replicates, so that all of them hold no more numbers than this."""

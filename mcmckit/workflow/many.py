@@ -16,9 +16,10 @@ import mcmckit
 from mcmckit.diagnostics.columns import SamplingWarning
 from mcmckit.interface.model import Model
 from mcmckit.interface.sampler import Sampler
+from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.threads import cancellation
 from mcmckit.posterior.posterior import Posterior
-from mcmckit.sampling.sample import sample_quietly, usable_cores, wants_progress, whole
+from mcmckit.sampling.sample import sample_quietly, usable_cores, wants_progress
 from mcmckit.workflow.loading import load
 
 

@@ -1,4 +1,4 @@
-"""Fit simulated data, and leave a summary, a figure and a report. It needs no file.
+"""Fit a simulated table and a simulated cell, and leave summaries, figures and a report. It needs no file.
 
 mcmckit demo
 """
@@ -14,6 +14,7 @@ import mcmckit as mk
 from mcmckit.cli import common
 from mcmckit.io.tables import write_table
 from mcmckit.report.fit_report import fit_report
+from mcmckit.report.spikes import DEMO_FILES, write_demo
 from mcmckit.report.style import grid
 
 FORMULA = "rate ~ contrast + (1 | neuron)"
@@ -28,7 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.out is None:
         folders = (Path("mcmckit-demo" + f"-{number}" * (number > 1)) for number in itertools.count(1))
         arguments.out = next(folder for folder in folders if arguments.force or not folder.exists())
-    folder = common.output_folder(arguments, [*common.RESULTS, "data.csv", "figure.png"])
+    folder = common.output_folder(arguments, [*common.RESULTS, "data.csv", "figure.png", *DEMO_FILES])
     assert folder is not None
 
     rng = np.random.default_rng(common.DEFAULT_SEED)
@@ -47,4 +48,6 @@ def run(arguments: argparse.Namespace) -> None:
     mk.plot_posterior(posterior, "contrast", slope)
     mk.plot_trace(posterior, "contrast", trace)
     figure.savefig(folder / "figure.png", dpi=130)
+    print("\nA simulated cell, whose rate steps. Does it step or ramp?", flush=True)
+    print(write_demo(folder, common.DEFAULT_SEED))
     common.finish(folder, fit_report(posterior, source="simulated"))

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.interface.conditionals import Conditionals, Nested, Update
 from mcmckit.interface.model import Description, Model, Values
+from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.arrays import Array, Shape
-from mcmckit.sampling.sample import whole
 
 
 def within(name: str, value: Any, least: int, most: int) -> int:

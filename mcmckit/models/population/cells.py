@@ -11,7 +11,7 @@ import numpy as np
 
 from mcmckit.numerics.arrays import Array, IntMatrix, IntVector, Matrix, Shape, Vector
 from mcmckit.numerics.jit import kernel
-from mcmckit.numerics.packs import PACK, filled, load, packed_zeros, store
+from mcmckit.numerics.lanes import WIDTH, aligned_zeros, filled, load, store
 from mcmckit.numerics.record import Record
 
 OUTER, MIDDLE, INNER = range(3)
@@ -19,6 +19,12 @@ LONGEST_FIBRE = 4096
 """Long fibres are faster, as long as the inner axis's factors stay in the cache."""
 
 RowVector: TypeAlias = Annotated[Array, np.uint32, 1]
+
+
+def packed_zeros(rows: int, columns: int) -> Matrix:
+    """Zeros with room for so many components. A kernel walks along a row `WIDTH` components at a time."""
+    width = -(-columns // WIDTH) * WIDTH
+    return aligned_zeros(rows * width).reshape(rows, width)
 
 
 class Cells(Record):
@@ -92,26 +98,26 @@ def contract(work: Contraction, role: int) -> None:
     outer, middle, starts, inner = work.cells.outer, work.cells.middle, work.cells.starts, work.cells.inner
     values, factors, fibre_sums, sums = work.cells.values, work.factors, work.fibre_sums, work.sums
     weighted = values.size > 0
-    for column in range(0, factors.shape[1], PACK):
+    for column in range(0, factors.shape[1], WIDTH):
         for row in range(work.spans[role, 0], work.spans[role, 1]):
-            store(sums, row, column, filled(0.0))
+            store(sums[row], column, filled(0.0))
         for fibre in range(outer.size):
             first, stop = np.uint64(starts[fibre]), np.uint64(starts[fibre + 1])
             if role == INNER:
-                product = load(factors, outer[fibre], column) * load(factors, middle[fibre], column)
+                product = load(factors[outer[fibre]], column) * load(factors[middle[fibre]], column)
                 for cell in range(first, stop):
                     term = product * filled(values[cell]) if weighted else product
-                    store(sums, inner[cell], column, load(sums, inner[cell], column) + term)
+                    store(sums[inner[cell]], column, load(sums[inner[cell]], column) + term)
                 continue
             if role == OUTER:
                 along = filled(0.0)
                 for cell in range(first, stop):
-                    term = load(factors, inner[cell], column)
+                    term = load(factors[inner[cell]], column)
                     along = along + (term * filled(values[cell]) if weighted else term)
-                store(fibre_sums, fibre, column, along)
+                store(fibre_sums[fibre], column, along)
             own, other = (outer[fibre], middle[fibre]) if role == OUTER else (middle[fibre], outer[fibre])
-            term = load(fibre_sums, fibre, column) * load(factors, other, column)
-            store(sums, own, column, load(sums, own, column) + term)
+            term = load(fibre_sums[fibre], column) * load(factors[other], column)
+            store(sums[own], column, load(sums[own], column) + term)
 
 
 @kernel
@@ -119,13 +125,13 @@ def contract_rest(work: Contraction, role: int) -> None:
     """`contract` over every cell but the listed ones. The sum over all cells is a product of column sums."""
     contract(work, role)
     factors, sums, spans = work.factors, work.sums, work.spans
-    for column in range(0, factors.shape[1], PACK):
+    for column in range(0, factors.shape[1], WIDTH):
         everywhere = filled(1.0)
         for other in range(3):
             if other != role:
                 column_sums = filled(0.0)
                 for row in range(spans[other, 0], spans[other, 1]):
-                    column_sums = column_sums + load(factors, row, column)
+                    column_sums = column_sums + load(factors[row], column)
                 everywhere = everywhere * column_sums
         for row in range(spans[role, 0], spans[role, 1]):
-            store(sums, row, column, everywhere + filled(-1.0) * load(sums, row, column))
+            store(sums[row], column, everywhere - load(sums[row], column))

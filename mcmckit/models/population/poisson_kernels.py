@@ -15,8 +15,8 @@ from mcmckit.models.population.moves import FEW_ITEMS, split_count
 from mcmckit.numerics.arrays import IntVector, Matrix, Vector
 from mcmckit.numerics.elementary import exp, log
 from mcmckit.numerics.jit import inline, kernel
+from mcmckit.numerics.lanes import WIDTH, filled, load, store, total
 from mcmckit.numerics.linalg import copy
-from mcmckit.numerics.packs import PACK, filled, load, store, total
 from mcmckit.numerics.raw import use_widest_vectors
 from mcmckit.numerics.record import Record
 from mcmckit.numerics.special import LOG_ROOT_2PI
@@ -120,23 +120,23 @@ def share_counts(problem: PoissonProblem, geometric: Matrix) -> float:
         first, origin = last, np.uint64(starts[last])
         while last < outer.size and starts[last] - starts[first] < CHUNK:
             last += 1
-        for column in range(0, sums.shape[1], PACK):
+        for column in range(0, sums.shape[1], WIDTH):
             for fibre in range(first, last):
-                product = load(geometric, outer[fibre], column) * load(geometric, middle[fibre], column)
+                product = load(geometric[outer[fibre]], column) * load(geometric[middle[fibre]], column)
                 for cell in range(np.uint64(starts[fibre]), np.uint64(starts[fibre + 1])):
-                    rate = total(product * load(geometric, inner[cell], column))
+                    rate = total(product * load(geometric[inner[cell]], column))
                     ratios[cell - origin] = ratios[cell - origin] + rate if column else rate
         energy += _divide_counts(cells.values[starts[first] : starts[last]], ratios)
-        for column in range(0, sums.shape[1], PACK):
+        for column in range(0, sums.shape[1], WIDTH):
             for fibre in range(first, last):
-                a, b = load(geometric, outer[fibre], column), load(geometric, middle[fibre], column)
+                a, b = load(geometric[outer[fibre]], column), load(geometric[middle[fibre]], column)
                 product, along = a * b, filled(0.0)
                 for cell in range(np.uint64(starts[fibre]), np.uint64(starts[fibre + 1])):
                     row, ratio = inner[cell], filled(ratios[cell - origin])
-                    along = along + ratio * load(geometric, row, column)
-                    store(sums, row, column, load(sums, row, column) + ratio * product)
-                store(sums, outer[fibre], column, load(sums, outer[fibre], column) + along * b)
-                store(sums, middle[fibre], column, load(sums, middle[fibre], column) + along * a)
+                    along = along + ratio * load(geometric[row], column)
+                    store(sums[row], column, load(sums[row], column) + ratio * product)
+                store(sums[outer[fibre]], column, load(sums[outer[fibre]], column) + along * b)
+                store(sums[middle[fibre]], column, load(sums[middle[fibre]], column) + along * a)
     return energy
 
 
@@ -162,13 +162,13 @@ def _prior_loads(problem: PoissonProblem) -> tuple[Matrix, Matrix]:
     spans, values = problem.exposure.spans, problem.exposure.factors
     sums = np.zeros((2 * problem.roles.size, values.shape[1]))
     for m, role in enumerate(problem.roles):
-        for column in range(0, values.shape[1], PACK):
+        for column in range(0, values.shape[1], WIDTH):
             shapes = loads = filled(0.0)
             for row in range(spans[role, 0], spans[role, 1]):
-                shapes = shapes + load(problem.prior_shape, row, column)
-                loads = loads + load(problem.prior_rate, row, column) * load(values, row, column)
-            store(sums, m, column, shapes)
-            store(sums, problem.roles.size + m, column, loads)
+                shapes = shapes + load(problem.prior_shape[row], column)
+                loads = loads + load(problem.prior_rate[row], column) * load(values[row], column)
+            store(sums[m], column, shapes)
+            store(sums[problem.roles.size + m], column, loads)
     return sums[: problem.roles.size].T.copy(), sums[problem.roles.size :].T.copy()
 
 
@@ -177,9 +177,9 @@ def _scale_columns(matrix: Matrix, problem: PoissonProblem, scales: Matrix) -> N
     """Multiply by the scales (component, axis)."""
     by_axis, spans = scales.T.copy(), problem.exposure.spans
     for m, role in enumerate(problem.roles):
-        for column in range(0, matrix.shape[1], PACK):
+        for column in range(0, matrix.shape[1], WIDTH):
             for row in range(spans[role, 0], spans[role, 1]):
-                store(matrix, row, column, load(matrix, row, column) * load(by_axis, m, column))
+                store(matrix[row], column, load(matrix[row], column) * load(by_axis[m], column))
 
 
 @kernel

@@ -8,10 +8,9 @@ from mcmckit.interface.conditionals import Update
 from mcmckit.interface.mean_field import ROUNDING, Approximation, Ascent, MeanFieldView
 from mcmckit.interface.step import Step
 from mcmckit.models.population import poisson_kernels as kernels
-from mcmckit.models.population.cells import Cells, contraction
+from mcmckit.models.population.cells import Cells, contraction, packed_zeros
 from mcmckit.models.population.low_rank import FactorConditionals, LowRankModel
 from mcmckit.numerics.arrays import Array, Vector
-from mcmckit.numerics.packs import packed_zeros
 from mcmckit.posterior.factors import Factor, GammaFactor, PointFactor
 
 PATIENCE = 5

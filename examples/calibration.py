@@ -1,0 +1,140 @@
+"""Simulation-based calibration of every built-in model, under each sampler that applies to it.
+
+    python examples/calibration.py [--simulations 100] [--only Regression]
+
+The exact samplers must pass, at a level of 1% for the whole table. A sampler with a planted bias must fail.
+Mean field is approximate, so for it the table gives the coverage and no verdict.
+"""
+
+import argparse
+import sys
+
+import numpy as np
+
+import mcmckit as mk
+
+rng = np.random.default_rng(0)
+ROWS = 24
+TABLE = {"x": rng.normal(size=ROWS), "unit": np.arange(ROWS) // 4, "drug": np.arange(ROWS) % 3, "n": 5}
+TABLE |= {"y": rng.gamma(3, size=ROWS), "k": rng.integers(2, size=ROWS)}
+TRIALS = mk.SpikeTrials.from_counts(list(rng.poisson(0.6, (8, 12))))
+COUNTS = rng.poisson(2, (6, 5, 4))
+NORMAL_PRIORS = {"prior_mean": 0, "prior_count": 1, "prior_shape": 3, "prior_scale": 2}
+BUGS = """model {
+    for (i in 1:8) { y[i] ~ dpois(mu[i]); log(mu[i]) <- a + u[i]; u[i] ~ dnorm(0, tau) }
+    a ~ dnorm(1, 2); tau ~ dgamma(6, 2)
+}"""
+
+
+def regression(family, formula):
+    model = mk.Regression(formula, TABLE, family)
+    priors = {name: mk.HalfNormal(sd=0.5) for name in model.priors if name.endswith("_sigma")}
+    priors |= {"Intercept": mk.Normal(mean=0.5, sd=0.7), "x": mk.Normal(mean=0, sd=0.5)}
+    priors |= {
+        name: mk.Gamma(shape=6, rate=rate)
+        for name, rate in [("sigma", 8), ("nu", 1), ("alpha", 1)]
+        if name in model.priors
+    }
+    return model.with_priors(priors)
+
+
+def cell_means(values):
+    """Components can swap labels and scales, but the means that they add up to are fixed."""
+    return np.einsum("ir,jr,kr->ijk", *(values[f"{axis}_factors"] for axis in ("trial", "time", "neuron"))).ravel()[
+        ::13
+    ]
+
+
+def covariances(values):
+    loadings = values["loadings"] * values["strength"]
+    return (loadings @ loadings.T + np.diag(values["private_variance"]))[np.triu_indices(4)]
+
+
+MODELS = {
+    "BetaBinomial": lambda: mk.BetaBinomial([0, 0], 10, 2, 3),
+    "GammaPoisson": lambda: mk.GammaPoisson([0, 0], 1, 3, 1),
+    "DirichletMultinomial": lambda: mk.DirichletMultinomial([4, 4, 4], 2),
+    "NormalKnownVariance": lambda: mk.NormalKnownVariance(np.zeros(4), 1, 0, 2),
+    "NormalUnknownVariance": lambda: mk.NormalUnknownVariance(np.zeros(8), **NORMAL_PRIORS),
+    "ConjugateRegression": lambda: mk.ConjugateRegression(np.zeros(12), rng.normal(size=(12, 2)), **NORMAL_PRIORS),
+    "Regression, normal, correlated slopes": lambda: regression("normal", "y ~ x + (x | unit)"),
+    "Regression, student_t": lambda: regression("student_t", "y ~ x + (1 | unit)"),
+    "Regression, lognormal": lambda: regression("lognormal", "y ~ x"),
+    "Regression, bernoulli": lambda: regression("bernoulli", "k ~ x"),
+    "Regression, binomial": lambda: regression("binomial", "p(k, n) ~ x"),
+    "Regression, poisson": lambda: regression("poisson", "k ~ x + (1 | unit)"),
+    "Regression, negative_binomial": lambda: regression("negative_binomial", "k ~ x"),
+    "Anova": lambda: mk.Anova("y ~ C(drug)", TABLE, priors={"sigma": mk.Gamma(shape=6, rate=3)}),
+    "GroupComparison": lambda: mk.GroupComparison(TABLE, "y", "k", priors={"sd": mk.Gamma(shape=6, rate=3)}),
+    "BugsModel": lambda: mk.BugsModel(BUGS, {"y": [2] * 8}),
+    "ConstantRate": lambda: mk.ConstantRate(TRIALS),
+    "Stepping": lambda: mk.Stepping(TRIALS),
+    "Ramping": lambda: mk.Ramping(TRIALS),
+    "GLMAR": lambda: mk.GLMAR(
+        rng.normal(size=80),
+        np.c_[np.ones(80), np.arange(80) // 10 % 2],
+        1,
+        priors={"ar": mk.Normal(mean=0, sd=0.2), "noise_variance": mk.InverseGamma(shape=4, scale=3)},
+    ),
+    "PoissonFactors": lambda: mk.PoissonFactors(COUNTS, 2),
+    "GaussianFactors": lambda: mk.GaussianFactors(rng.normal(size=COUNTS.shape), 1),
+    "TimeWarp": lambda: mk.TimeWarp(rng.poisson(1, (6, 12, 3))),
+    "NoiseCovariance": lambda: mk.NoiseCovariance(rng.normal(size=(20, 4)), rank=1),
+}
+QUANTITIES = {
+    "PoissonFactors": {"mean": cell_means},
+    "GaussianFactors": {"mean": cell_means},
+    "NoiseCovariance": {"covariance": covariances},
+}
+SAMPLERS = {
+    "gradient": [(mk.NUTS(), {"draws": 200, "warmup": 200})],
+    "density": [(mk.Metropolis(), {"draws": 200, "warmup": 2000, "thin": 20}), (mk.SMC(), {"draws": 200})],
+    "conditionals": [(mk.Gibbs(), {"draws": 200, "warmup": 300, "thin": 4})],
+    "latent_path": [(mk.ParticleGibbs(particles=10), {"draws": 200, "warmup": 200, "thin": 3})],
+    "mean_field": [(mk.MeanField(), {"draws": 200})],
+}
+
+
+class Overconfident(mk.NUTS):
+    """The planted bias: it counts the data twice."""
+
+    def start(self, view, rng, warmup, init):
+        target = view.target(tempered=True)
+        target.temperature = 2.0
+        move = self.move(target, view.start(target, rng, init, True))
+        return mk.Chain(move, move.position, rng, warmup)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--simulations", type=int, default=100)
+    parser.add_argument("--only", nargs="+", default=[""], help="the models whose names start with one of these")
+    parser.add_argument("--threads", type=int)
+    arguments = parser.parse_args()
+    models = {name: build() for name, build in MODELS.items()}
+    pairs = [(name, *entry) for name, model in models.items() for view in model.views() for entry in SAMPLERS[view]]
+    level = 0.01 / sum(not isinstance(sampler, mk.MeanField) for _, sampler, _ in pairs)
+    pairs.append(("Regression, lognormal", Overconfident(), SAMPLERS["gradient"][0][1]))
+
+    print(
+        f"A pair fails below p = {level:.1g}.\n\n| model | sampler | p | 50% cover | 95% cover | verdict "
+        "|\n|---|---|---|---|---|---|"
+    )
+    surprises = 0
+    for seed, (name, sampler, settings) in enumerate(pairs):
+        if name.startswith(tuple(arguments.only)):
+            options = settings | {"chains": 1, "threads": arguments.threads, "quantities": QUANTITIES.get(name)}
+            result = mk.calibrate(models[name], sampler, arguments.simulations, seed, level, **options)
+            cover, approximate = result.table.drop("log likelihood").mean(), isinstance(sampler, mk.MeanField)
+            verdict = "approximate" if approximate else "passes" if result.passed else "fails"
+            surprises += not approximate and result.passed == isinstance(sampler, Overconfident)
+            print(
+                f"| {name} | {type(sampler).__name__} | {result.p:.2g} | {cover['cover_50']:.0%} | "
+                f"{cover['cover_95']:.0%} | {verdict} |",
+                flush=True,
+            )
+    return surprises
+
+
+if __name__ == "__main__":
+    sys.exit(main())

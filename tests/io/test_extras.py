@@ -1,0 +1,20 @@
+import sys
+
+import pytest
+
+from mcmckit.cli.main import main
+
+
+@pytest.mark.parametrize(
+    "module, extra, words",
+    [
+        ("nibabel", "fmri", ["fmri", "run.nii.gz", "--events", "events.tsv"]),
+        ("pynwb", "nwb", ["spikes", "session.nwb", "--end", "1"]),
+        ("distributed", "cluster", ["compare", "a.nc", "b.nc", "--scheduler", "tcp://127.0.0.1:1"]),
+    ],
+)
+def test_a_missing_extra_says_how_to_get_it(module, extra, words, monkeypatch, tmp_path, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / words[1]).touch()
+    monkeypatch.setitem(sys.modules, module, None)
+    assert main(words) == 2 and f'pip install ".[{extra}]"' in capsys.readouterr().err

@@ -1,0 +1,53 @@
+"""Fits that earlier code saved must open whole, in a process that never held them."""
+
+import builtins
+import gzip
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mcmckit as mk
+from mcmckit.report.style import grid
+from tests.saved_fits.make import figures
+
+FILES = sorted(Path(__file__).parent.glob("format-*/*.nc.gz"))
+
+
+def opened(path, folder):
+    (folder / "fit.nc").write_bytes(gzip.decompress(path.read_bytes()))
+    return mk.load(folder / "fit.nc")
+
+
+@pytest.mark.filterwarnings("ignore::mcmckit.SamplingWarning")
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_saved_fit_opens_with_its_summary_criteria_and_plots(path, tmp_path):
+    post, expected = opened(path, tmp_path), json.loads(path.with_suffix("").with_suffix(".json").read_text())
+    found = figures(post)
+    assert found["labels"] == expected["labels"] and found["elpd"] == pytest.approx(expected["elpd"], rel=1e-6)
+    np.testing.assert_allclose(found["mean"], expected["mean"], atol=1e-12)
+    assert np.isfinite(mk.loo(post).elpd).all() and np.isfinite(mk.waic(post).elpd).all()
+    plots = [mk.plot_posterior, mk.plot_trace, mk.plot_predictive]
+    assert all(plot(post, ax=ax).has_data() for plot, ax in zip(plots, grid(3)[1]))
+
+
+def test_every_built_in_model_has_a_saved_fit():
+    classes = [getattr(mk, name) for name in mk.__all__]
+    saved = {
+        c.__name__
+        for c in classes
+        if isinstance(c, type) and issubclass(c, mk.Model) and c.describe is not mk.Model.describe
+    }
+    assert saved <= {path.name.partition(".")[0] for path in FILES}
+
+
+def test_loading_runs_nothing_from_the_file(tmp_path, monkeypatch):
+    for path in FILES:
+        opened(path, tmp_path)  # Imports and cached kernels use all of the means below, so they go first.
+    for module, name in [(builtins, "eval"), (builtins, "exec"), (pickle, "load"), (pickle, "loads")]:
+        monkeypatch.setattr(module, name, None)
+    kinds = {type(opened(path, tmp_path).model) for path in FILES}
+    monkeypatch.undo()
+    assert {mk.BugsModel, mk.Regression} < kinds
