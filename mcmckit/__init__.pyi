@@ -84,6 +84,7 @@ from mcmckit.interface.step import Chain as Chain
 from mcmckit.io.bids import read_confounds as read_confounds
 from mcmckit.io.bids import read_events as read_events
 from mcmckit.io.bugs_data import read_bugs_data as read_bugs_data
+from mcmckit.io.coda import write_coda as write_coda
 from mcmckit.io.fmri_design import fmri_design as fmri_design
 from mcmckit.io.images import Images as Images
 from mcmckit.io.spikes import read_spikes as read_spikes

@@ -42,7 +42,7 @@ def work(engine, name, out, seeds, patience):
         return
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir(parents=True)
-    arguments = [engine, name, os.environ["MCMCKIT_DATA"], str(out), str(seeds), str(time.time())]
+    arguments = [engine, name, os.environ["MCMCKIT_DATA"], str(out), str(seeds), str(patience), str(time.time())]
     command = [python_for(engine), "-m", "examples.benchmarks.nuts.worker", *arguments]
     env = os.environ | {"TMPDIR": str(out), "PYTENSOR_FLAGS": f"base_compiledir={out.parent.parent / 'pytensor'}"}
     with open(out / "log", "w") as log:
@@ -50,7 +50,7 @@ def work(engine, name, out, seeds, patience):
     try:
         while worker.poll() is None:
             time.sleep(0.25)
-            if (out / "compiled").exists() and time.time() - (out / "compiled").stat().st_mtime > patience:
+            if (out / "sampling").exists() and time.time() - (out / "sampling").stat().st_mtime > patience:
                 break
     finally:
         with contextlib.suppress(ProcessLookupError):
@@ -109,7 +109,7 @@ def main():
     parser.add_argument("--problems", nargs="+", default=list(problems.PARAMETERS), choices=list(problems.PARAMETERS))
     parser.add_argument("--engines", nargs="+", default=list(ENGINES), choices=list(ENGINES))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--patience", type=float, default=600, help="seconds of sampling for an engine on a problem")
+    parser.add_argument("--patience", type=float, default=600, help="seconds of sampling for each mode of an engine on a problem")
     parser.add_argument("--keep", help="a folder to keep the runs in, so that an interrupted benchmark can go on")
     arguments = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})

@@ -11,13 +11,16 @@ import numpy as np
 from examples.benchmarks.nuts import problems
 
 if __name__ == "__main__":
-    engine, name, data_folder, out, seeds, born = sys.argv[1:]
+    engine, name, data_folder, out, seeds, patience, born = sys.argv[1:]
     module = importlib.import_module(f"examples.benchmarks.nuts.with_{engine}")
     run = module.prepare(name, problems.load(data_folder, name)[0])
-    Path(out, "compiled").touch()
-    # Our first run loads the kernels from disk, which is what compilation is to the others, so it is made twice.
-    for seed in range(0 if engine == "mcmckit" else 1, int(seeds) + 1):
-        for mode in module.MODES:
+    # Our first run loads the kernels from disk, which is what compilation is to the others, so it is not scored.
+    for mode in module.MODES:
+        Path(out, "sampling").touch()
+        deadline, seconds = time.time() + float(patience), 0
+        for seed in range(0 if engine == "mcmckit" else 1, int(seeds) + 1):
+            if time.time() + 1.2 * seconds > deadline:
+                break
             draws, seconds, gradients, each, summary = run(mode, seed)
             if born:
                 summary()
