@@ -20,6 +20,8 @@ from mcmckit.numerics.random import draw_index
 from mcmckit.numerics.raw import use_widest_vectors
 from mcmckit.numerics.record import Record
 
+LEAST_LOG = -300.0
+"""Smaller weights are rounded up to this, since arithmetic near underflow is very slow."""
 RESAMPLE_BELOW = 0.5
 """Resampling adds noise, so it waits until the effective number of particles falls to this share."""
 
@@ -64,7 +66,7 @@ def normalise(log_weights: Vector, weights: Vector) -> tuple[float, float]:
     for value in log_weights:
         largest = value if value > largest else largest
     for i in range(weights.size):
-        weights[i] = exp(max(log_weights[i] - largest, -700.0)) if log_weights[i] > -np.inf else 0.0
+        weights[i] = exp(max(log_weights[i] - largest, LEAST_LOG)) if log_weights[i] > -np.inf else 0.0
         total += weights[i]
     for i in range(weights.size):
         weights[i] *= 1.0 / total

@@ -32,8 +32,11 @@ def test_simultaneous_units_reveal_the_kind_of_their_latent_and_its_parameters(k
     assert {np.sign(difference.elpd) for difference in verdict.differences.values()} == {
         1 if kind == "stepping" else -1
     }
-    post = verdict.fits[kind]
-    for name, truth in SHARED[kind].items():
+    post, values = verdict.fits[kind], SHARED[kind]
+    # "Up" is the state in which the anchor fires more.
+    if kind == "stepping" and values["rate_up"][int(post.model.anchor)] < values["rate_down"][int(post.model.anchor)]:
+        values = values | {"rate_up": values["rate_down"], "rate_down": values["rate_up"], "p_up": [0.7, 0.3]}
+    for name, truth in values.items():
         assert_within_error(post.mean(name), post.sd(name), truth, len(SHARED[kind]), name)
 
 
@@ -57,7 +60,7 @@ def test_kfold_recovery_and_the_table():
     verdicts = mk.step_or_ramp({"a": cell}, "kfold", folds=3, recovery=1, **SHORT | {"chains": 1})
     verdict, row = verdicts["a"], verdicts.table().loc["a"]
     compared = mk.compare({kind: verdict.fits[kind] for kind in ("stepping", "ramping")})
-    assert row["loo"] == pytest.approx(compared.loc["ramping", "elpd_diff"])
+    assert row["loo"] == pytest.approx(compared.loc["stepping", "elpd"] - compared.loc["ramping", "elpd"])
     assert row["difference"] == row["kfold"] != row["loo"]
     assert verdict.recovery.sum(axis=1).tolist() == [1, 1]
     assert row["stepping_recovered"] == verdict.recovery.loc["stepping", "stepping"]

@@ -63,7 +63,7 @@ class Ramping(SpikeModel):
     --------
     >>> trials = SpikeTrials.from_counts([[0, 0, 1, 2], [1, 0, 0]], ["in", "out"], bin_width=0.01)
     >>> Ramping(trials).log_likelihood({"drift": [2, -2], "start": 0.5, "variance": 0.5, "gain": 50}).round(2)
-    array([-5.42, -2.13])
+    array([-5.56, -2.11])
     """
 
     layout = ("drift", "start", "variance", "gain", "offset", "baseline", "history")

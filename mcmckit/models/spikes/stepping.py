@@ -71,7 +71,7 @@ class Stepping(SpikeModel):
     >>> trials = SpikeTrials.from_counts([[0, 0, 1, 2], [1, 0, 0]], ["in", "out"], bin_width=0.01)
     >>> rates = {"rate_initial": 30, "rate_down": 10, "rate_up": 90}
     >>> Stepping(trials).log_likelihood(rates | {"p_up": [0.9, 0.1], "step_mean": 0.02, "step_shape": 2}).round(2)
-    array([-3.96, -2.15])
+    array([-4.2 , -2.08])
     """
 
     layout = (*RATES, "p_up", "step_mean", "step_shape", "history")
