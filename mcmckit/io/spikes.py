@@ -11,6 +11,7 @@ import pandas as pd
 
 from mcmckit.interface.model import ModelWarning
 from mcmckit.io.spike_sources import Source, Table, from_matlab, from_nwb, from_tables, numbers_in
+from mcmckit.models.columns import complete_rows
 from mcmckit.models.spikes.recording import EDGE, LEAD_IN, Recording
 from mcmckit.models.spikes.trials import label_of, number_conditions, sorted_labels
 from mcmckit.numerics.arrays import Array
@@ -194,6 +195,7 @@ def _conditions(table: pd.DataFrame, names: list[str], pool: Mapping[str, Any]) 
         raise ValueError("Pooling needs exactly one column as the condition.")
     if not names:
         return number_conditions(None, None, len(table))
+    complete_rows(table, names, "error")  # This warns of look-alikes, such as left and LEFT.
     values = table[names[0]].to_numpy(object, copy=True)
     if len(names) > 1:
         values[:] = [" ".join(map(label_of, row)) for row in table[names].itertuples(index=False)]

@@ -142,3 +142,8 @@ def test_a_real_nwb_file_agrees_with_its_tables(data):
     tables = mk.read_spikes(folder / "spikes.csv.gz", folder / "trials.csv", **window)
     # The tables round times to 0.1 ms, which moves about one spike in a thousand across an edge.
     assert np.abs(nwb.tensor(0.05) - tables.tensor(0.05)).sum() < 0.003 * nwb.tensor(0.05).sum()
+
+
+def test_conditions_that_differ_only_in_case_get_a_warning():
+    with pytest.warns(mk.ModelWarning, match="both 'R' and 'r'"):
+        mk.read_spikes(SPIKES, TRIALS.assign(side=list("LRr")), condition="side", **WINDOW)
