@@ -28,12 +28,14 @@ trials = recording.trials()
 table = recording.table.iloc[trials.rows]
 right, wrong = (table["choice"] == "right").to_numpy(), (table["choice"] != table["correct_side"]).to_numpy()
 
-started = time.process_time()
-verdict = mk.step_or_ramp(trials, out=arguments.out, threads=arguments.threads, draws=300, warmup=120)
-print(f"{trials}\n{verdict}\nCPU time: {(time.process_time() - started) / 60:.1f} minutes")
-for kind in ["stepping", "ramping"]:
-    post = verdict.fits[kind]
-    print("{}: R-hat {:.3f}, ESS {:.0f}".format(kind, *worst_convergence(post)), post.problems() or "no problems")
+# So many spikes make the posteriors nearly Gaussian, and short runs enough.
+fits = {}
+for kind, build, draws, warmup in [("stepping", mk.Stepping, 600, 200), ("ramping", mk.Ramping, 300, 120)]:
+    started, settings = time.process_time(), {"draws": draws, "warmup": warmup, "threads": arguments.threads}
+    (fits[kind],) = mk.sample_many({f"cell {kind}": build(trials)}, out=arguments.out, **settings).values()
+    print("{}: R-hat {:.3f}, ESS {:.0f}".format(kind, *worst_convergence(fits[kind])), fits[kind].problems())
+    print(f"CPU time: {(time.process_time() - started) / 60:.1f} minutes", flush=True)
+print(trials, mk.compare(fits).round(1), sep="\n")
 
 
 def report(name, score):
@@ -48,7 +50,7 @@ def area(score, chosen):
     return mannwhitneyu(score[chosen], score[~chosen]).statistic / chosen.sum() / (~chosen).sum()
 
 
-step, ramp, rng = verdict.fits["stepping"], verdict.fits["ramping"], np.random.default_rng(1)
+step, ramp, rng = fits["stepping"], fits["ramping"], np.random.default_rng(1)
 steps = step.model.steps(step.pooled(100))
 report("stepping: P(up) - P(down)", steps.up.sum(axis=1) - steps.down.sum(axis=1))
 ends = [ramp.model.posterior_paths(values, rng)[trials.starts[1:] - 1] for values in ramp.model.each(ramp.pooled(10))]
