@@ -109,6 +109,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--simulations", type=int, default=100)
     parser.add_argument("--only", nargs="+", default=[""], help="the models whose names start with one of these")
+    parser.add_argument("--samplers", nargs="+", help="only the samplers with these names")
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
     models = {name: build() for name, build in MODELS.items()}
@@ -122,7 +123,7 @@ def main():
     )
     surprises = 0
     for seed, (name, sampler, settings) in enumerate(pairs):
-        if name.startswith(tuple(arguments.only)):
+        if name.startswith(tuple(arguments.only)) and type(sampler).__name__ in (arguments.samplers or [type(sampler).__name__]):
             options = settings | {"chains": 1, "threads": arguments.threads, "quantities": QUANTITIES.get(name)}
             result = mk.calibrate(models[name], sampler, arguments.simulations, seed, level, **options)
             cover, approximate = result.table.drop("log likelihood").mean(), isinstance(sampler, mk.MeanField)

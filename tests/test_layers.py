@@ -45,3 +45,11 @@ def test_importing_the_package_loads_nothing_heavy():
 @pytest.mark.parametrize("name", mk.__all__)
 def test_every_public_name_exists_and_is_documented(name):
     assert getattr(mk, name).__doc__
+
+
+def test_no_kernel_calls_isfinite():
+    # Numba writes it as x - x == 0, which a kernel's freedom to reorder sums folds to True.
+    for path in (ROOT / "mcmckit").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.FunctionDef) and "kernel" in map(ast.unparse, node.decorator_list):
+                assert ".isfinite(" not in ast.unparse(node), f"{path}: {node.name} should use elementary.is_finite"

@@ -20,6 +20,12 @@ SMALLEST_NORMAL = 2.0**-1022
 
 
 @inline
+def is_finite(x: float) -> bool:
+    """Whether x is neither infinite nor NaN. In a kernel, `np.isfinite` can be optimised away."""
+    return abs(x) < np.inf
+
+
+@inline
 def exp(x: float) -> float:
     """exp(x) = 2^k exp(r) with |r| ≤ log(2) / 2, and a Taylor series for exp(r)."""
     x = -746.0 if x < -746.0 else x

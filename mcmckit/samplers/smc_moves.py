@@ -4,6 +4,7 @@ import numpy as np
 
 from mcmckit.interface.density import Target
 from mcmckit.numerics.arrays import Matrix, Vector
+from mcmckit.numerics.elementary import is_finite
 from mcmckit.numerics.jit import kernel
 from mcmckit.numerics.linalg import copy, dot
 from mcmckit.numerics.record import Record
@@ -36,7 +37,7 @@ def evaluate(swarm: Swarm, first: int, last: int) -> None:
     for i in range(first, last):
         target.log_density(swarm.positions[i], swarm.gradient[:0])
         swarm.log_prior[i] = target.log_prior
-        usable = np.isfinite(target.log_prior + target.log_likelihood)
+        usable = is_finite(target.log_prior + target.log_likelihood)
         swarm.log_likelihood[i] = target.log_likelihood if usable else -np.inf
 
 
@@ -44,7 +45,7 @@ def evaluate(swarm: Swarm, first: int, last: int) -> None:
 def _accept(swarm: Swarm, i: int, proposed: float, rng: np.random.Generator) -> float:
     """Move a particle to the proposal, just evaluated, with the Metropolis probability, and return that."""
     gain = proposed - swarm.log_prior[i] - swarm.target.temperature * swarm.log_likelihood[i]
-    probability = np.exp(min(gain, 0.0)) if np.isfinite(gain) else 0.0
+    probability = np.exp(min(gain, 0.0)) if is_finite(gain) else 0.0
     if rng.random() < probability:
         copy(swarm.proposal, swarm.positions[i])
         swarm.log_prior[i], swarm.log_likelihood[i] = swarm.target.log_prior, swarm.target.log_likelihood
@@ -81,7 +82,7 @@ def _local_move(swarm: Swarm, i: int, rng: np.random.Generator) -> float:
         _kick(swarm, 0.5 * step)
         _drift(swarm, step)
         value = target.log_density(proposal, gradient)
-        if not np.isfinite(value):
+        if not is_finite(value):
             break
         _kick(swarm, 0.5 * step)
     return _accept(swarm, i, value + kinetic - 0.5 * dot(momentum, momentum), rng)

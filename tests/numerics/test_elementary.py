@@ -3,6 +3,7 @@ import pytest
 from scipy import special as reference
 
 from mcmckit.numerics import elementary, special
+from mcmckit.numerics.jit import kernel
 
 EDGES = [0.0, -0.0, np.inf, -np.inf, np.nan, 5e-324, 1e-310, 1.0, -1.0, 709.78, 709.79, -745.1, -746.0, 1e308]
 rng = np.random.default_rng(0)
@@ -49,3 +50,8 @@ def test_gamma_and_beta_tails(shape):
         assert special.log_gamma_tail(shape, x, True) == pytest.approx(np.log(reference.gammaincc(shape, x)), abs=1e-9)
         x = reference.betaincinv(shape, 2.5, p)
         assert special.log_beta_cdf(shape, 2.5, x) == pytest.approx(np.log(reference.betainc(shape, 2.5, x)), abs=1e-9)
+
+
+def test_a_kernel_can_tell_that_a_sum_is_not_finite():
+    check = kernel(lambda a, b: elementary.is_finite(a + b))
+    assert [check(1.0, 2.0), check(np.inf, 1.0), check(np.inf, -np.inf)] == [True, False, False]

@@ -15,6 +15,7 @@ from mcmckit.models.fmri.updates import (
     weights_log_prior,
 )
 from mcmckit.numerics.arrays import Matrix, Vector
+from mcmckit.numerics.elementary import is_finite
 from mcmckit.numerics.jit import kernel
 from mcmckit.numerics.special import LOG_ROOT_2PI, log_gamma
 
@@ -118,5 +119,5 @@ def ascend(
         if count < trace.size:
             trace[count] = energy
         if not abs(energy - previous) > tolerance + 1e-13 * abs(energy):
-            return energy, count + 1, np.isfinite(energy)
+            return energy, count + 1, is_finite(energy)
     return energy, max_sweeps, False

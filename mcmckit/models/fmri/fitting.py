@@ -6,6 +6,7 @@ from mcmckit.models.fmri.ascent import FREE, ascend, start
 from mcmckit.models.fmri.refit import is_doubtful, refit
 from mcmckit.models.fmri.updates import Moments, Voxels
 from mcmckit.numerics.arrays import IntVector, Matrix, Tensor, Vector
+from mcmckit.numerics.elementary import is_finite
 from mcmckit.numerics.jit import kernel
 from mcmckit.numerics.record import Record
 
@@ -70,7 +71,7 @@ def fit_voxels(data: Voxels, fits: Fits, first: int, tolerance: float, max_sweep
     for voxel in range(first, data.log_unit.size):
         if budget <= 0:
             return voxel
-        if not np.isfinite(data.log_unit[voxel]):
+        if not is_finite(data.log_unit[voxel]):
             continue
         best, converged = 0, True
         for k in range(len(fits.orders)):

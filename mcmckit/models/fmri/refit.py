@@ -11,6 +11,7 @@ import numpy as np
 from mcmckit.models.fmri.ascent import ar_sum, ascend, start, update_errors
 from mcmckit.models.fmri.updates import Moments, Voxels
 from mcmckit.numerics.arrays import Matrix, Vector
+from mcmckit.numerics.elementary import is_finite
 from mcmckit.numerics.jit import kernel
 
 SAFE_GAP = 6.0
@@ -80,7 +81,7 @@ def refit(data: Voxels, voxel: int, q: Moments, point: Moments) -> bool:
             gap, spacing = grid_point(x, sd, width)
             update_errors(data, voxel, point, 1 - gap)
             energy = ascend(data, voxel, point, 1 - gap, POINT_TOLERANCE, POINT_SWEEPS, point.scratch[:0])[0]
-            if not np.isfinite(energy):
+            if not is_finite(energy):
                 return False
             log_total = np.logaddexp(log_total, energy + np.log(spacing))
             share, peak = spacing * np.exp(energy - log_total), max(peak, energy)

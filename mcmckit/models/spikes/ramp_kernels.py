@@ -23,6 +23,7 @@ from mcmckit.models.spikes.ramp_grid import (
     tabulate_start,
 )
 from mcmckit.numerics.arrays import Array, IntVector, Matrix, Vector
+from mcmckit.numerics.elementary import is_finite
 from mcmckit.numerics.jit import inline, kernel
 from mcmckit.numerics.lanes import WIDTH, filled, load, store, total, where_above
 from mcmckit.numerics.linalg import copy
@@ -244,7 +245,7 @@ class MarginalRamp(GridPass):
         copy(position, values.whole)
         for i in range(position.size):
             self.slopes.whole[i] = 0.0
-            usable = usable and np.isfinite(position[i])
+            usable = usable and is_finite(position[i])
         usable = usable and values.variance[0] > 0.0
         apply_history(self.data, values.history)
         for trial in range(self.stage.size):
