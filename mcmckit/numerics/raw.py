@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numba.core import types
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, lower_builtin, overload, type_callable
 
 from mcmckit.numerics.arrays import Array
 
@@ -31,14 +31,14 @@ def use_widest_vectors() -> None:
     """
 
 
-@intrinsic
-def _widen(typing_context: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        # llvmlite's own `add` refuses any attribute that it has not heard of.
-        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
-        return context.get_dummy_value()
+type_callable(use_widest_vectors)(lambda context: lambda: types.none)
 
-    return types.none(), generate
+
+@lower_builtin(use_widest_vectors)
+def _widen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    # llvmlite's own `add` refuses any attribute that it has not heard of.
+    set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+    return context.get_dummy_value()
 
 
 @intrinsic
@@ -62,4 +62,3 @@ def _pointer(typing_context: Any, array: Any, start: Any) -> Any:
 overload(bits_of, strict=False)(lambda value: lambda value: _bitcast(value))
 overload(from_bits, strict=False)(lambda bits: lambda bits: _bitcast(bits))
 overload(pointer, strict=False)(lambda array, start: lambda array, start: _pointer(array, start))
-overload(use_widest_vectors, strict=False, inline="always")(lambda: lambda: _widen())
