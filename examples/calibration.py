@@ -123,7 +123,9 @@ def main():
     )
     surprises = 0
     for seed, (name, sampler, settings) in enumerate(pairs):
-        if name.startswith(tuple(arguments.only)) and type(sampler).__name__ in (arguments.samplers or [type(sampler).__name__]):
+        if name.startswith(tuple(arguments.only)) and type(sampler).__name__ in (
+            arguments.samplers or [type(sampler).__name__]
+        ):
             options = settings | {"chains": 1, "threads": arguments.threads, "quantities": QUANTITIES.get(name)}
             result = mk.calibrate(models[name], sampler, arguments.simulations, seed, level, **options)
             cover, approximate = result.table.drop("log likelihood").mean(), isinstance(sampler, mk.MeanField)

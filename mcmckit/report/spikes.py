@@ -125,7 +125,7 @@ def _cell_section(report: Report, name: str, verdict: Verdict) -> None:
 
 def write_demo(folder: Path, seed: int = 1) -> Verdict:
     """Simulate a stepping cell, fit it, and write `DEMO_FILES` to a folder. Printing the result gives the verdict."""
-    cell = simulate_cell("stepping", 80, (25, 40), seed, rate_initial=40, rate_down=5, rate_up=110, step_mean=0.15)
+    cell = simulate_cell("stepping", 60, (20, 30), seed, rate_initial=40, rate_down=5, rate_up=110, step_mean=0.15)
     verdicts = step_or_ramp({"simulated": cell}, seed=seed, draws=600, warmup=150)
     write_table(estimates_table(verdicts), folder / DEMO_FILES[0], index=False)
     cell_figure(verdicts["simulated"]).savefig(folder / DEMO_FILES[1], dpi=130)

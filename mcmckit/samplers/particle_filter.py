@@ -12,6 +12,7 @@ import numpy as np
 
 from mcmckit.interface.latent_path import Process
 from mcmckit.interface.model import Model, Values
+from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.arrays import Array, IntVector, Matrix, Tensor, Vector
 from mcmckit.numerics.elementary import exp
 from mcmckit.numerics.jit import kernel
@@ -38,13 +39,8 @@ class Cloud(Record):
     state: Vector
 
 
-def check_count(name: str, count: Any, least: int) -> None:
-    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < least:
-        raise ValueError(f"{name} must be a whole number, {least} or more, not {count!r}.")
-
-
 def cloud_for(process: Process, count: int) -> Cloud:
-    check_count("particles", count, 2)
+    whole("particles", count, 2)
     longest, dimension = int(np.diff(process.starts).max()), len(process.paths)
     require_memory(8.0 * longest * (dimension + 1) * count, f"Keeping {count:,} particles")
     return Cloud(
@@ -188,7 +184,7 @@ def particle_smoother(
     >>> [trial.shape for trial in paths]
     [(10, 4), (10, 3)]
     """
-    check_count("draws", draws, 1)
+    whole("draws", draws, 1)
     process, rng = model.latent_path().process(values), np.random.default_rng(seed)
     require_memory(8.0 * draws * process.paths.size, f"Keeping {draws:,} paths")
     cloud, result = cloud_for(process, particles), []

@@ -14,11 +14,12 @@ import numpy as np
 from mcmckit.interface.latent_path import LatentPath
 from mcmckit.interface.sampler import DensitySampler, RunLength, Sampler
 from mcmckit.interface.step import Chain, QuietStep
+from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.arrays import Array
 from mcmckit.numerics.jit import kernel
 from mcmckit.samplers.gibbs import Sweep
 from mcmckit.samplers.nuts import NUTS
-from mcmckit.samplers.particle_filter import Cloud, check_count, cloud_for, run_filter, walk_back
+from mcmckit.samplers.particle_filter import Cloud, cloud_for, run_filter, walk_back
 
 
 class ParticleGibbs(Sampler):
@@ -41,7 +42,7 @@ class ParticleGibbs(Sampler):
     run_length: ClassVar[RunLength] = RunLength(draws=2000, warmup=1000, thin=5)
 
     def __init__(self, particles: int = 200, rest: DensitySampler | None = None) -> None:
-        check_count("particles", particles, 2)
+        whole("particles", particles, 2)
         self.particles, self.rest = int(particles), NUTS() if rest is None else rest
         if not isinstance(self.rest, DensitySampler):
             raise ValueError(f"ParticleGibbs can nest a sampler such as mk.NUTS() or mk.Metropolis(), not {rest!r}.")

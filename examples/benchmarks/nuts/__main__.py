@@ -109,7 +109,7 @@ def main():
     parser.add_argument("--problems", nargs="+", default=list(problems.PARAMETERS), choices=list(problems.PARAMETERS))
     parser.add_argument("--engines", nargs="+", default=list(ENGINES), choices=list(ENGINES))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--patience", type=float, default=600, help="seconds of sampling for each mode of an engine on a problem")
+    parser.add_argument("--patience", type=float, default=600, help="seconds for each sampler on a problem")
     parser.add_argument("--keep", help="a folder to keep the runs in, so that an interrupted benchmark can go on")
     arguments = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})

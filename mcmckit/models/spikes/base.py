@@ -20,6 +20,7 @@ from mcmckit.models.priors import checked_priors
 from mcmckit.models.spikes.counts import Likelihood
 from mcmckit.models.spikes.priors import describe_prior, priors_of_2015, restore_prior
 from mcmckit.models.spikes.trials import SpikeTrials
+from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.arrays import Array, Shape, Vector
 from mcmckit.numerics.memory import require_memory
 
@@ -39,10 +40,9 @@ class SpikeModel(Model):
     def __init__(self, trials: SpikeTrials, history: int, priors: Mapping[str, Any] | str | None) -> None:
         if not isinstance(trials, SpikeTrials):
             raise ValueError(f"Expected SpikeTrials, as from mk.SpikeTrials.from_counts, not {type(trials).__name__}.")
-        if isinstance(history, bool) or not isinstance(history, int | np.integer) or history < 0:
-            raise ValueError(f"history is the filter's number of bins, 0 or more, not {history!r}.")
+        history = whole("history", history, 0)
         require_memory(64.0 * trials.counts.size * history, "The history filter")
-        self.trials, self.history = trials, int(history)
+        self.trials, self.history = trials, history
         self.axes = {name: axes for name, axes in self.dimensions().items() if axes}
         self._priors = self._checked_priors(priors or {})
         self.graph = Graph()
