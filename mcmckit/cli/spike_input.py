@@ -28,7 +28,7 @@ def add_spike_arguments(parser: argparse.ArgumentParser, bin_width: float | None
     group.add_argument(
         "--pool", action="append", default=[], metavar="NAME=VALUES", help="make one condition of several values"
     )
-    group.add_argument("--where", action="append", default=[], metavar="COLUMN=VALUES", help="keep only these trials")
+    group.add_argument("--where", metavar="EXPR", help='keep the trials that meet a condition, such as "correct == 1"')
     common.add_table_arguments(parser)
 
 
@@ -37,9 +37,8 @@ def read_recording(arguments: argparse.Namespace) -> Recording:
     return read_spikes(
         arguments.spikes,
         arguments.trials,
-        **{name: getattr(arguments, name) for name in ("align", "start", "end", "condition", "time_unit")},
-        pool=_assignments("--pool", arguments.pool),
-        where=_assignments("--where", arguments.where),
+        **{name: getattr(arguments, name) for name in ("align", "start", "end", "condition", "where", "time_unit")},
+        pool=_pools(arguments.pool),
         units=arguments.unit,
         **common.table_options(arguments),
     )
@@ -49,15 +48,15 @@ def source_in_words(arguments: argparse.Namespace) -> str:
     """Where the spikes came from, for a report."""
     files = " and ".join(path.name for path in (arguments.spikes, arguments.trials) if path)
     aligned = f", aligned to {arguments.align}" if arguments.align else ""
-    kept = f", in the trials with {' and '.join(arguments.where)}" if arguments.where else ""
+    kept = f", in the trials where {arguments.where}" if arguments.where else ""
     return f"{files}{aligned}, from {arguments.start} to {arguments.end or 'the end of each trial'}{kept}"
 
 
-def _assignments(option: str, given: list[str]) -> dict[str, list[str]]:
+def _pools(given: list[str]) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for text in given:
         name, _, values = text.partition("=")
         if not (name and values):
-            raise ValueError(f"{option} takes a name, an equals sign and values, such as weak=0.03..0.2, not {text!r}.")
+            raise ValueError(f"--pool takes a name, an equals sign and values, such as weak=0.03..0.2, not {text!r}.")
         found.setdefault(name.strip(), []).extend(value.strip() for value in values.split(","))
     return found

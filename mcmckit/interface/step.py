@@ -51,6 +51,29 @@ class Move(Step):
     stale: bool = True
 
 
+class Nesting(Step):
+    """A step that does its work through a move, whose statistics and warm-up are its own."""
+
+    move: Move
+
+    @kernel
+    def report(self, stats: Vector) -> None:
+        self.move.report(stats)
+
+    @property
+    def stat_types(self) -> dict[str, type]:
+        return self.move.stat_types
+
+    def adapt(self, rng: np.random.Generator) -> None:
+        self.move.adapt(rng)
+
+    def end_warmup(self) -> None:
+        self.move.end_warmup()
+
+    def halt(self) -> None:
+        self.move.halt()
+
+
 class _Repeater(Record):
     transition: Step
     state: Vector

@@ -12,6 +12,7 @@ import pandas as pd
 from mcmckit.interface.model import ModelWarning
 from mcmckit.io.spike_sources import Source, Table, from_matlab, from_nwb, from_tables, numbers_in
 from mcmckit.models.columns import complete_rows
+from mcmckit.models.regression.arithmetic import meets
 from mcmckit.models.spikes.recording import EDGE, LEAD_IN, Recording
 from mcmckit.models.spikes.trials import label_of, number_conditions, sorted_labels
 from mcmckit.numerics.arrays import Array
@@ -33,7 +34,7 @@ def read_spikes(
     end: Event | None = None,
     condition: str | Iterable[str] | None = None,
     pool: Mapping[str, Any] | None = None,
-    where: Mapping[str, Any] | None = None,
+    where: str | None = None,
     units: Any = None,
     time_unit: str | None = None,
     **table_options: Any,
@@ -58,8 +59,8 @@ def read_spikes(
         The columns that define the conditions.
     pool : dict, optional
         New conditions, each with the values that it takes in: one, a list, or a range such as "0.2..1".
-    where : dict, optional
-        For some columns, the values of the trials to keep, in the same forms.
+    where : str, optional
+        A condition on the trials' columns, such as "correct == 1 and side in ['L', 'R']".
     units : name or list, optional
     time_unit : {"s", "ms"}, optional
         That of the files. By default seconds, and times that look like milliseconds are refused.
@@ -89,7 +90,7 @@ def read_spikes(
     )
     names = [condition] if isinstance(condition, str) else list(condition or [])
 
-    rows = _usable_rows(table, where or {}, np.isfinite(ends - starts), names)
+    rows = _usable_rows(table, where, np.isfinite(ends - starts), names)
     table, zero, starts, ends = table[rows], zero[rows], starts[rows], ends[rows]
     if not (ends > starts).any():
         raise ValueError(f"The window is empty: its end ({end}) does not come after its start ({start}) in any trial.")
@@ -170,13 +171,10 @@ def _matching(column: pd.Series, wanted: Any) -> Array:
     return np.array([label_of(cell) == label_of(wanted) for cell in column])
 
 
-def _usable_rows(table: pd.DataFrame, where: Mapping[str, Any], timed: Array, conditions: list[str]) -> Array:
-    rows = np.ones(len(table), bool)
-    for name, wanted in where.items():
-        rows &= _matching(_column(table, name), wanted)
-        if not rows.any():
-            raise ValueError(f"No trial is left with {name} = {wanted}. Its values begin {_some(table[name])}.")
+def _usable_rows(table: pd.DataFrame, where: str | None, timed: Array, conditions: list[str]) -> Array:
+    rows, undecided = meets(table, where) if where else (np.ones(len(table), bool), np.zeros(len(table), bool))
     lacking = {"the time of an event that sets the window": ~timed}
+    lacking[f"a value for {where}"] = undecided
     for what, absent in (lacking | {name: _column(table, name).isna().to_numpy() for name in conditions}).items():
         if not (rows & ~absent).any():
             raise ValueError(f"Every trial lacks {what}. Choose among the other columns, {list(table)}.")

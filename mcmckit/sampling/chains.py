@@ -57,7 +57,8 @@ class ChainRunner:
         self.stat_types = chains[0].stat_types
         rows, width = (len(chains), run.length.draws), chains[0].state.size
         # The states and the quantities decoded from them are in memory together.
-        require_memory(8 * rows[0] * rows[1] * (2 * width + len(self.stat_types)), "Keeping these draws")
+        reported = sum(values.size for values in self.view.decode(chains[0].state[None].copy()).values())
+        require_memory(8 * rows[0] * rows[1] * (width + reported + len(self.stat_types)), "Keeping these draws")
         self.states, self.stats = np.empty((*rows, width)), np.empty((*rows, len(self.stat_types)))
         self.chains = [
             Progress(c, run.length, states, stats) for c, states, stats in zip(chains, self.states, self.stats)

@@ -39,7 +39,7 @@ def test_pooling_and_choosing_trials():
     pool = {"weak": ["0..0.2"], "strong": -0.5}
     recording = mk.read_spikes(SPIKES, TRIALS, condition="coh", pool=pool, **WINDOW)
     assert (recording.conditions, recording.condition.tolist()) == (["weak", "strong"], [1, 0, 0])
-    assert listed(mk.read_spikes(SPIKES, TRIALS, where={"side": "R"}, **WINDOW).trials("a")) == COUNTS[1:]
+    assert listed(mk.read_spikes(SPIKES, TRIALS, where="side == 'R'", **WINDOW).trials("a")) == COUNTS[1:]
 
 
 def test_short_and_incomplete_trials_are_counted():

@@ -81,6 +81,10 @@ def test_bad_settings_are_named(options):
 def test_a_run_too_large_for_memory_is_refused():
     with pytest.raises(ValueError, match="GB of memory"):
         mk.sample(MODEL, draws=10**12)
+    g = mk.Graph()
+    g.derive("wide", g.param("x", mk.Normal(mean=0, sd=1)) * np.arange(10**6))
+    with pytest.raises(ValueError, match="GB of memory"):
+        mk.sample(g, draws=10**6)
 
 
 @SAMPLERS

@@ -151,7 +151,19 @@ class Distribution:
         for name, domain in self.domains.items():
             if getattr(self, name) is not None:
                 setattr(changed, name, change(getattr(self, name), domain.axes))
+        for name, parts in self._parts().items():
+            mapped = [part.map(change) for part in parts]
+            setattr(changed, name, mapped[0] if isinstance(getattr(self, name), Distribution) else mapped)
         return changed
+
+    def _parts(self) -> dict[str, Any]:
+        """The fields that hold other distributions, each as a list."""
+        fields = {name: [value] if isinstance(value, Distribution) else value for name, value in vars(self).items()}
+        return {
+            name: v
+            for name, v in fields.items()
+            if isinstance(v, list | tuple) and v and isinstance(v[0], Distribution)
+        }
 
     def at(self, index: Array, batch: Shape) -> Self:
         """The distribution of some elements, given by their positions in a batch of this shape."""
@@ -160,7 +172,8 @@ class Distribution:
     def argument_conditions(self) -> list[Expr]:
         """What must be true for the arguments to lie in their domains."""
         given = [(getattr(self, name), domain) for name, domain in self.domains.items()]
-        return [c for a, domain in given if a is not None and not a.is_constant for c in domain.conditions(a)]
+        own = [c for a, domain in given if a is not None and not a.is_constant for c in domain.conditions(a)]
+        return own + [c for parts in self._parts().values() for part in parts for c in part.argument_conditions()]
 
     def log_density(self, x: Operand) -> Expr:
         """The log density of each element, vector or matrix: -inf outside the support.

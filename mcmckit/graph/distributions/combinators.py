@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import ClassVar, Self
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -45,14 +45,6 @@ class Truncated(Distribution):
     @property
     def support(self) -> supports.Interval:
         return _interval_of(self.distribution, "Truncated").within(self.lower, self.upper)
-
-    def map(self, change: Callable[[Expr, int], Expr]) -> Self:
-        changed = super().map(change)
-        changed.distribution = self.distribution.map(change)
-        return changed
-
-    def argument_conditions(self) -> list[Expr]:
-        return self.distribution.argument_conditions()
 
     def _cuts(self) -> tuple[Expr | None, Expr | None]:
         """The points a and b, where given, such that a < x ≤ b is kept."""
@@ -133,14 +125,6 @@ class Ordered(Distribution):
     def event_shape(self) -> None:
         return None
 
-    def map(self, change: Callable[[Expr, int], Expr]) -> Self:
-        changed = super().map(change)
-        changed.distribution = self.distribution.map(change)
-        return changed
-
-    def argument_conditions(self) -> list[Expr]:
-        return self.distribution.argument_conditions()
-
     def formula(self, x: Expr) -> Expr:
         each = structure.broadcast(self.distribution.formula(x), x.shape)
         return each.sum(axis=-1) + math.lgamma(x.shape[-1] + 1)
@@ -169,14 +153,6 @@ class Mixture(Distribution):
         lower = None if any(bound is None for bound in lowers) else functools.reduce(np.minimum, lowers)  # type: ignore[arg-type]
         upper = None if any(bound is None for bound in uppers) else functools.reduce(np.maximum, uppers)  # type: ignore[arg-type]
         return type(each[0])(lower, upper)
-
-    def map(self, change: Callable[[Expr, int], Expr]) -> Self:
-        changed = super().map(change)
-        changed.components = [component.map(change) for component in self.components]
-        return changed
-
-    def argument_conditions(self) -> list[Expr]:
-        return super().argument_conditions() + [c for each in self.components for c in each.argument_conditions()]
 
     def formula(self, x: Expr) -> Expr:
         parts = []

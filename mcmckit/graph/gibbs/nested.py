@@ -4,7 +4,7 @@ import numpy as np
 
 from mcmckit.graph.gibbs.conditional import Conditional, put
 from mcmckit.graph.tape import Tape, run
-from mcmckit.interface.step import Move, QuietStep, Step
+from mcmckit.interface.step import Nesting, QuietStep
 from mcmckit.numerics.arrays import Vector
 from mcmckit.numerics.jit import kernel
 from mcmckit.numerics.linalg import copy
@@ -12,13 +12,12 @@ from mcmckit.numerics.linalg import copy
 ENOUGH_OF_A_JUMP = 0.3
 
 
-class NestedStep(Step):
+class NestedStep(Nesting):
     """`entry` maps the block's values to a position, in `entered`; `exit` maps the position in `free` back.
 
     The position is kept between steps, unless other steps change that map or the block's values.
     """
 
-    move: Move
     entry: Tape
     entered: Vector
     map_changes: bool
@@ -35,23 +34,6 @@ class NestedStep(Step):
         copy(self.move.position, self.free)
         run(self.exit.tape)
         put(self.exit, self.exit.result)
-
-    @kernel
-    def report(self, stats: Vector) -> None:
-        self.move.report(stats)
-
-    @property
-    def stat_types(self) -> dict[str, type]:
-        return self.move.stat_types
-
-    def adapt(self, rng: np.random.Generator) -> None:
-        self.move.adapt(rng)
-
-    def end_warmup(self) -> None:
-        self.move.end_warmup()
-
-    def halt(self) -> None:
-        self.move.halt()
 
 
 class OnTrialStep(QuietStep):

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from mcmckit.models.columns import as_labels, as_numbers, column, holds_numbers, label
+from mcmckit.numerics.arrays import Array
 
 LONGEST = 5000
 NAME = re.compile(
@@ -161,17 +162,23 @@ class Calculation:
             return value(self.tree)
 
 
+def meets(table: pd.DataFrame, condition: str) -> tuple[Array, Array]:
+    """Which rows may meet a condition such as `Age == 2`; and which of those lack a value that would decide it."""
+    calculation = Calculation(condition)
+    kept = np.asarray(calculation(table, {}))
+    if kept.dtype != bool or kept.shape != (len(table),):
+        raise ValueError(f"{condition!r} is not a condition on the columns, such as Age == 2.")
+    undecided = table[calculation.columns].isna().any(axis=1).to_numpy()
+    if not (kept & ~undecided).any():
+        raise ValueError(f"No row meets the condition {condition!r}.")
+    return kept | undecided, undecided
+
+
 def select_rows(table: pd.DataFrame, condition: str) -> pd.DataFrame:
     """The rows for which a condition holds, such as `Age == 2 and group in ["a", "b"]`.
 
     A row with a missing value in the condition stays, with all its values missing: nobody can say whether it
     belongs, so the model's own rule for missing values decides.
     """
-    calculation = Calculation(condition)
-    kept = np.asarray(calculation(table, {}))
-    if kept.dtype != bool or kept.shape != (len(table),):
-        raise ValueError(f"{condition!r} is not a condition on the columns, such as Age == 2.")
-    unknown = table[calculation.columns].isna().any(axis=1).to_numpy()
-    if not (kept & ~unknown).any():
-        raise ValueError(f"No row meets the condition {condition!r}.")
-    return table[kept | unknown].mask(pd.Series(unknown, table.index)[kept | unknown], axis=0)
+    kept, undecided = meets(table, condition)
+    return table[kept].mask(pd.Series(undecided, table.index)[kept], axis=0)

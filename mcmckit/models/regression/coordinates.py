@@ -1,7 +1,5 @@
 """The coordinates in which samplers move group effects and their sds. None of them changes the model."""
 
-from collections.abc import Callable
-from typing import Self
 
 import numpy as np
 
@@ -25,11 +23,6 @@ class _Rerouted(Distribution):
     @property
     def support(self) -> Interval:
         return self.route
-
-    def map(self, change: Callable[[Expr, int], Expr]) -> Self:
-        changed = super().map(change)
-        changed.distribution = self.distribution.map(change)
-        return changed
 
     def formula(self, x: Expr) -> Expr:
         return self.distribution.formula(x)

@@ -9,17 +9,16 @@ from mcmckit.interface.density import Density, Target
 from mcmckit.interface.latent_path import LatentPath, Process
 from mcmckit.interface.model import Values
 from mcmckit.interface.sampler import DensitySampler
-from mcmckit.interface.step import Move, Step
+from mcmckit.interface.step import Nesting, Step
 from mcmckit.models.spikes.base import SpikeModel
 from mcmckit.models.spikes.counts import Likelihood
 from mcmckit.numerics.arrays import Array, Vector
 from mcmckit.numerics.jit import kernel
 
 
-class UpdateParameters(Step):
+class UpdateParameters(Nesting):
     """A move on the parameters, which leaves the likelihood, and so the process, holding the new ones."""
 
-    move: Move
     target: Target
     no_gradient: Vector
 
@@ -28,23 +27,6 @@ class UpdateParameters(Step):
         self.move.stale = True
         self.move.step(rng)
         self.target.log_density(self.move.position, self.no_gradient)
-
-    @kernel
-    def report(self, stats: Vector) -> None:
-        self.move.report(stats)
-
-    @property
-    def stat_types(self) -> dict[str, type]:
-        return self.move.stat_types
-
-    def adapt(self, rng: np.random.Generator) -> None:
-        self.move.adapt(rng)
-
-    def end_warmup(self) -> None:
-        self.move.end_warmup()
-
-    def halt(self) -> None:
-        self.move.halt()
 
 
 class SpikePaths(LatentPath):
