@@ -75,7 +75,7 @@ def _beta_density_over(y: Expr, a: Expr, b: Expr, x: Expr) -> Expr:
 add: Elementwise = Elementwise("add", np.add, lambda g, y, a, b: g, lambda g, y, a, b: g)
 subtract: Elementwise = Elementwise("subtract", np.subtract, lambda g, y, a, b: g, lambda g, y, a, b: -g)
 multiply: Elementwise = Elementwise("multiply", np.multiply, lambda g, y, a, b: g * b, lambda g, y, a, b: g * a)
-divide: Elementwise = Elementwise("divide", np.divide, lambda g, y, a, b: g / b, lambda g, y, a, b: -(g / b * y))
+divide: Elementwise = Elementwise("divide", np.divide, lambda g, y, a, b: g / b, lambda g, y, a, b: -(g * y / b))
 negative: Elementwise = Elementwise("negative", np.negative, lambda g, y, x: -g)
 square: Elementwise = Elementwise("square", np.square, lambda g, y, x: (2 * g) * x)
 sqrt: Elementwise = Elementwise("sqrt", np.sqrt, lambda g, y, x: (0.5 * g) / y)

@@ -83,8 +83,8 @@ def _multiply(a: Expr, b: Expr) -> Expr | None:
 def _divide(a: Expr, b: Expr) -> Expr | None:
     if _is(a, 0):
         return a
-    # A division costs several multiplications, so each distinct divisor is inverted only once.
-    return (1.0 / b) * a if b.is_constant or (a.shape and (not b.shape or _gathered(b))) else None
+    # A division costs several multiplications, so an array's divisor is inverted once, for the gradient too.
+    return (1.0 / b) * a if not _is(a, 1) and (b.is_constant or a.shape or b.shape) else None
 
 
 def _negative(x: Expr) -> Expr | None:
@@ -135,6 +135,10 @@ def _xlogy(a: Expr, b: Expr) -> Expr | None:
 
 
 def _less(a: Expr, b: Expr) -> Expr | None:
+    return ops.less(a, b.arguments[0]) if _is(a, 0) and b.operation is ops.sqrt else _less_equal(a, b)
+
+
+def _less_equal(a: Expr, b: Expr) -> Expr | None:
     certain = (_is(a, 0) and is_positive(b)) or (_is(b, 1) and a.operation is ops.sigmoid)
     return constant(1.0) if certain else None
 
@@ -156,7 +160,7 @@ RULES: dict[str, Callable[..., Expr | None]] = {
     "log": _log,
     "xlogy": _xlogy,
     "less": _less,
-    "less_equal": _less,
+    "less_equal": _less_equal,
     "where": _where,
 }
 

@@ -80,6 +80,8 @@ class Normal(Distribution):
         residuals = structure.broadcast(x - self.mean, batch)
         if self.sd.size == 1:
             squares = sum_of_squares(residuals) / square(self.sd.sum())
+        elif self.sd.operation is ops.sqrt:
+            squares = (square(residuals) / self.sd.arguments[0]).sum()
         else:
             squares = sum_of_squares(residuals / self.sd)
         return -0.5 * squares - structure.broadcast(log(self.sd), batch).sum() - residuals.size * LOG_ROOT_2PI
