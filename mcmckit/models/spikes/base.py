@@ -40,7 +40,7 @@ class SpikeModel(Model):
     def __init__(self, trials: SpikeTrials, history: int, priors: Mapping[str, Any] | str | None) -> None:
         if not isinstance(trials, SpikeTrials):
             raise ValueError(f"Expected SpikeTrials, as from mk.SpikeTrials.from_counts, not {type(trials).__name__}.")
-        history = whole("history", history, 0)
+        history = whole("history, the filter's number of bins,", history, 0)
         require_memory(64.0 * trials.counts.size * history, "The history filter")
         self.trials, self.history = trials, history
         self.axes = {name: axes for name, axes in self.dimensions().items() if axes}
