@@ -34,7 +34,7 @@ if "MCMCKIT_DATA" not in os.environ:
 failures = 0
 for name in arguments.names:
     print(f"\n# {name}\n", flush=True)
-    words = {"bugs": [arguments.classic_bugs], "regression_scaling": ["--large"]}.get(name, [])
+    words = [arguments.classic_bugs] if name == "bugs" else []
     if None in words:
         print("The classic examples are missing: give --classic-bugs.")
     else:

@@ -37,11 +37,16 @@ def is_installed(engine):
 
 
 def work(engine, name, out, seeds, patience):
-    """Run a worker, and stop it once it has sampled for `patience` seconds."""
-    if (out / "ended").exists():
-        return
-    shutil.rmtree(out, ignore_errors=True)
-    out.mkdir(parents=True)
+    """Make an engine's runs on a problem, unless an earlier benchmark has."""
+    if not (out / "ended").exists():
+        shutil.rmtree(out, ignore_errors=True)
+        out.mkdir(parents=True)
+        run_worker(engine, name, out, seeds, patience)
+
+
+def run_worker(engine, name, out, seeds, patience):
+    """Run a worker, and stop it once it has sampled in one mode for `patience` seconds."""
+    (out / "sampling").unlink(missing_ok=True)
     arguments = [engine, name, os.environ["MCMCKIT_DATA"], str(out), str(seeds), str(patience), str(time.time())]
     command = [python_for(engine), "-m", "examples.benchmarks.nuts.worker", *arguments]
     env = os.environ | {"TMPDIR": str(out), "PYTENSOR_FLAGS": f"base_compiledir={out.parent.parent / 'pytensor'}"}
@@ -57,6 +62,8 @@ def work(engine, name, out, seeds, patience):
             os.killpg(worker.pid, signal.SIGKILL)
     if worker.returncode:
         print(f"{engine} failed on {name}:\n{(out / 'log').read_text()[-1500:]}", file=sys.stderr)
+    elif (out / "sampling").read_text():
+        run_worker(engine, name, out, seeds, patience)
     else:
         (out / "ended").touch()
 
