@@ -35,7 +35,8 @@ def large():
     started, loo = time.perf_counter(), mk.loo(post)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(
-        f"100,000 rows, 1,000 groups: fit {seconds:.0f} s, LOO {time.perf_counter() - started:.0f} s, peak {peak:.0f} MB"
+        f"100,000 rows, 1,000 groups: fit {seconds:.0f} s, LOO {time.perf_counter() - started:.0f} s, "
+        f"peak {peak:.0f} MB"
     )
     print(loo, post.problems())
 
@@ -52,7 +53,8 @@ def threads():
     small = model(4000, 80)
     seconds = np.median([[fit(small, threads=threads, draws=1000)[1] for threads in (1, 2)] for _ in range(3)], axis=0)
     print(
-        f"4 chains: {seconds[0]:.2f} s on one thread, {seconds[1]:.2f} s on two, {seconds[0] / seconds[1]:.2f} times faster"
+        f"4 chains: {seconds[0]:.2f} s on one thread, {seconds[1]:.2f} s on two, "
+        f"{seconds[0] / seconds[1]:.2f} times faster"
     )
 
 

@@ -1,6 +1,5 @@
 """The coordinates in which samplers move group effects and their sds. None of them changes the model."""
 
-
 import numpy as np
 
 from mcmckit.graph.distributions.base import Distribution
