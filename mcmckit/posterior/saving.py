@@ -33,6 +33,11 @@ def _labelled_draws(posterior: Posterior) -> dict[str, storage.Variable]:
     return draws
 
 
+def built_in_description(model: Model) -> Description | None:
+    """A built-in model's description. A user's subclass gets none, as it may differ in ways that none records."""
+    return model.describe() if type(model).__module__.startswith("mcmckit.") else None
+
+
 def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
     model = posterior.model
     groups = {"sample_stats": _plain(posterior.stats, "chain", "draw"), "observed_data": _plain(model.observed)}
@@ -44,8 +49,7 @@ def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
     if "factors" not in header or sum(math.prod(posterior.shape(name)) for name in posterior) <= MOST_DRAWN:
         groups["posterior"] = _labelled_draws(posterior)
 
-    # A user's subclass of a built-in model may differ from it in ways that no description records.
-    description = model.describe() if type(model).__module__.startswith("mcmckit.") else None
+    description = built_in_description(model)
     if description is not None:
         header["model"] = {"kind": type(model).__name__, "settings": description.settings}
         groups["constant_data"] = _plain(description.arrays)

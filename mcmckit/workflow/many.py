@@ -19,6 +19,7 @@ from mcmckit.interface.sampler import Sampler
 from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.threads import cancellation
 from mcmckit.posterior.posterior import Posterior
+from mcmckit.posterior.saving import built_in_description
 from mcmckit.sampling.sample import sample_quietly, usable_cores, wants_progress
 from mcmckit.workflow.loading import load
 
@@ -147,7 +148,7 @@ def _fingerprint(job: dict[str, Any]) -> str:
     from numba.cloudpickle import dumps
 
     model = job["model"]
-    description = model.describe() if type(model).__module__.startswith("mcmckit.") else None
+    description = built_in_description(model)
     digest = hashlib.sha256(
         repr((mcmckit.__version__, type(model), sorted((job | {"model": 0, "init": 0}).items()))).encode()
     )
