@@ -86,6 +86,17 @@ def with_distinct_axes(
     return arrays, axes
 
 
+def folder_path(name: str, path: str | os.PathLike[str]) -> Path:
+    """The folder that an argument names. It need not exist yet, but no file may stand in its way."""
+    # An unset shell variable gives an empty name, which `Path` reads as the working folder.
+    if not os.fspath(path):
+        raise ValueError(f"{name} is empty. For the working folder, give a dot.")
+    for part in (Path(path), *Path(path).parents):
+        if os.path.lexists(part) and not os.path.isdir(part):
+            raise ValueError(f"{name} must be a folder, but {part} is a file. Choose another name.")
+    return Path(path)
+
+
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A scratch file that takes the place of `path` only once it has been written in full."""

@@ -5,10 +5,11 @@ import ast
 import contextlib
 import importlib
 import io
+import os
 import sys
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import mcmckit
 
@@ -39,15 +40,42 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
     return parser
 
 
+class _Outlasting:
+    """A stream that outlasts its reader. After `| head` has seen enough, the command still has results to write."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            self.stream.write(text)
+            # This also keeps results and warnings in order when both go to one file.
+            self.stream.flush()
+        except BrokenPipeError:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self.stream.fileno())
+        return len(text)
+
+
 def _show_warning(message: Any, *where: Any, **more: Any) -> None:
     print(f"warning: {message}", file=sys.stderr)
 
 
 def main(words: list[str] | None = None) -> int:
     """Run a command, and return the exit status: 0, or 2 for bad input, or 130 after Ctrl-C."""
-    words = sys.argv[1:] if words is None else words
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    out, err = (stream and _Outlasting(stream) for stream in (sys.stdout, sys.stderr))
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        return _run(sys.argv[1:] if words is None else words)
+
+
+def _run(words: list[str]) -> int:
+    if words and words[0].replace("-", "_") in COMMANDS:
+        words = [words[0].replace("-", "_"), *words[1:]]
     try:
         with warnings.catch_warnings(action="default", category=UserWarning), contextlib.ExitStack() as cleanup:
             warnings.showwarning = _show_warning
@@ -55,8 +83,7 @@ def main(words: list[str] | None = None) -> int:
             arguments.words, arguments.cleanup = tuple(words), cleanup
             return arguments.run(arguments) or 0
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        named_file = isinstance(error, OSError) and error.filename
-        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named_file else error
+        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
         print(f"mcmckit: error: {cause}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

@@ -16,6 +16,7 @@ from mcmckit.io.labels import DECIMAL, Numeral, Spelled, Spellings, warn_of_look
 from mcmckit.io.labels import as_labels as as_labels
 from mcmckit.io.labels import label as label
 from mcmckit.io.labels import levels_of as levels_of
+from mcmckit.io.words import listed
 from mcmckit.numerics.arrays import Array
 
 SHOWN_ROWS = 8
@@ -91,9 +92,8 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
 def rows_of(table: pd.DataFrame | pd.Series, mask: Any) -> str:
     """Some rows in words, such as "rows 3, 7" or "line 12"."""
     labels = table.index[np.asarray(mask)].tolist()
-    more = f" and {len(labels) - SHOWN_ROWS} more" if len(labels) > SHOWN_ROWS else ""
     word = "line" if table.index.name == "line" else "row"
-    return f"{word}{'s' * (len(labels) > 1)} {', '.join(map(str, labels[:SHOWN_ROWS]))}{more}"
+    return f"{word}{'s' * (len(labels) > 1)} {listed(labels, SHOWN_ROWS)}"
 
 
 def complete_rows(table: pd.DataFrame, names: Iterable[str], missing: str) -> pd.DataFrame:

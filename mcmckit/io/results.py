@@ -16,11 +16,13 @@ from pathlib import Path
 from typing import Any
 
 from mcmckit.io.unlisted_results import unlisted_results
-from mcmckit.storage import replacing
+from mcmckit.io.words import listed
+from mcmckit.storage import folder_path, replacing
 
 MANIFEST = ".mcmckit-results.json"
 UNFINISHED = "mcmckit-unfinished"
 REPORT = "report.html"
+MOST_NAMED = 4
 
 
 class ResultsFolder:
@@ -34,13 +36,18 @@ class ResultsFolder:
     """The vector format in which the report's figures are also wanted."""
 
     def __init__(
-        self, path: Path, names: Iterable[str], command: list[str], inputs: Iterable[Path], force: bool
+        self,
+        path: str | os.PathLike[str],
+        names: Iterable[str],
+        command: list[str],
+        inputs: Iterable[Path],
+        force: bool,
     ) -> None:
-        self.path, self.names, self.command, self.force = path, list(names), command, force
+        self.path, self.names, self.command, self.force = folder_path("out", path), list(names), command, force
         self.inputs = {one.resolve() for one in inputs}
-        self.unfinished = path / UNFINISHED
+        self.unfinished = folder_path("The place for unfinished work", self.path / UNFINISHED)
         self.staging, self._ready = self.unfinished / "writing", self.unfinished / "written"
-        self._real = path.resolve()
+        self._real = self.path.resolve()
         self._beside = self._real.parent / f".{self._real.name[-50:]}.mcmckit-swap"
         self._cleanup = contextlib.ExitStack()
 
@@ -49,8 +56,6 @@ class ResultsFolder:
 
     def __enter__(self) -> "ResultsFolder":
         with contextlib.ExitStack() as cleanup:
-            if self.path.is_file():
-                raise ValueError(f"{self.path} is a file, and the results need a folder. Choose another name.")
             self.path.mkdir(parents=True, exist_ok=True)
             cleanup.enter_context(_locked(self.path))
             if self._ready.exists():
@@ -73,12 +78,12 @@ class ResultsFolder:
         """The files of the run that is in the folder."""
         if not (self.path / MANIFEST).exists():
             return unlisted_results(self.path)
-        listed = _manifest(self.path).get("files", {})
-        present = [name for name in listed if os.path.lexists(self.path / name)]
-        if changed := [name for name in present if _hash(self.path / name) != listed[name]]:
+        hashes = _manifest(self.path).get("files", {})
+        present = [name for name in hashes if os.path.lexists(self.path / name)]
+        if changed := [name for name in present if _hash(self.path / name) != hashes[name]]:
             raise ValueError(
-                f"In {self.path}, {_some(changed)} changed after mcmckit wrote it, so it will not be replaced. "
-                "Move it, or choose another folder."
+                f"In {self.path}, {listed(changed, MOST_NAMED)} changed after mcmckit wrote it, so it will not be "
+                "replaced. Move it, or choose another folder."
             )
         return present
 
@@ -91,11 +96,13 @@ class ResultsFolder:
                 raise ValueError(f"The results would replace {path}, which this command reads. Choose another folder.")
         if foreign := [name for name in names if name not in earlier and _is_in_the_way(self.path, name)]:
             raise ValueError(
-                f"{self.path} holds {_some(foreign)}, which mcmckit can't tell to be its own and will not replace, "
-                "even with --force. Move it, or choose another folder."
+                f"{self.path} holds {listed(foreign, MOST_NAMED)}, which mcmckit can't tell to be its own and will "
+                "not replace, even with --force. Move it, or choose another folder."
             )
         if earlier and not self.force:
-            raise ValueError(f"{self.path} already holds {_some(earlier)}. Choose another folder, or add --force.")
+            raise ValueError(
+                f"{self.path} already holds {listed(earlier, MOST_NAMED)}. Choose another folder, or add --force."
+            )
         return earlier
 
     def take_over(self, subfolder: str) -> Path:
@@ -160,10 +167,6 @@ class ResultsFolder:
         shutil.rmtree(self._ready, ignore_errors=True)
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
-
-
 def _is_in_the_way(folder: Path, name: str) -> bool:
     parent = (folder / name).parent
     return os.path.lexists(folder / name) or (os.path.lexists(parent) and not parent.is_dir())
@@ -223,9 +226,9 @@ def _remove_empty_folders(top: Path) -> None:
 def _discard(folder: Path) -> None:
     """Delete a run that was swapped out. A file that came in at the last moment stays."""
     if folder.is_dir():
-        listed = list(_manifest(folder)["files"]) if (folder / MANIFEST).exists() else unlisted_results(folder)
+        names = list(_manifest(folder)["files"]) if (folder / MANIFEST).exists() else unlisted_results(folder)
         shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
-        _remove_files(folder, listed)
+        _remove_files(folder, names)
         (folder / MANIFEST).unlink(missing_ok=True)
         _remove_empty_folders(folder)
 

@@ -12,7 +12,7 @@ from mcmckit.interface.model import ModelWarning
 from mcmckit.io.arithmetic import Calculation, meets
 from mcmckit.io.labels import warn_of_lookalikes
 from mcmckit.numerics.arrays import Array
-from mcmckit.recordings.trials import joint_labels, label_of, number_conditions, unit_numbers
+from mcmckit.recordings.names import joint_labels, label_of, number_conditions, unit_numbers
 from mcmckit.recordings.windows import NUMBER
 
 

@@ -20,9 +20,9 @@ import pandas as pd
 from mcmckit.numerics.arguments import as_array
 from mcmckit.numerics.arrays import Array
 from mcmckit.numerics.memory import require_memory
+from mcmckit.recordings.counts import check_bin_width, checked_counts
 from mcmckit.recordings.seconds import as_meant
 from mcmckit.recordings.source import Source, require_room, with_plain_cells
-from mcmckit.recordings.trials import check_bin_width, checked_counts
 
 NOT_COLUMNS = ("y", "trialIndex", "trialStart", "delta_t", "SpikeHistory", "timeAfterDotsOn")
 

@@ -12,7 +12,9 @@ import pandas as pd
 from mcmckit.numerics.arguments import as_array
 from mcmckit.numerics.arrays import Array
 from mcmckit.numerics.memory import require_memory
-from mcmckit.recordings.trials import SpikeTrials, check_bin_width, checked_places, unit_numbers
+from mcmckit.recordings.counts import check_bin_width, checked_places
+from mcmckit.recordings.names import unit_numbers
+from mcmckit.recordings.trials import SpikeTrials
 
 USUAL_BIN_WIDTH = 0.01
 EDGE = 2.5e-7

@@ -11,8 +11,8 @@ import pandas as pd
 from mcmckit.interface.model import ModelWarning
 from mcmckit.io.labels import warn_of_lookalikes
 from mcmckit.numerics.arrays import Array
+from mcmckit.recordings.names import joint_labels
 from mcmckit.recordings.source import Columns
-from mcmckit.recordings.trials import joint_labels
 
 UNIT_WORDS = ("unit", "neuron", "cell", "cluster")
 ENDINGS = ("number", "num", "no", "index", "idx", "name")

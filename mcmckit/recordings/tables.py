@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from mcmckit.interface.model import ModelWarning
 from mcmckit.numerics.arrays import Array
+from mcmckit.recordings.names import places_among
 from mcmckit.recordings.numbering import all_trials
 from mcmckit.recordings.roles import (
     ALIASES,
@@ -24,7 +25,6 @@ from mcmckit.recordings.roles import (
 )
 from mcmckit.recordings.seconds import as_meant, stored_times
 from mcmckit.recordings.source import Columns, Source, Table, opened
-from mcmckit.recordings.trials import places_among
 
 LONGEST_SILENCE = 15
 """A unit was probably not being recorded in a silent run of trials in which it would have fired in this many."""

@@ -3,8 +3,7 @@
 import dataclasses
 import functools
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from decimal import Decimal
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +11,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from mcmckit.interface.model import Description, ModelWarning
-from mcmckit.io.labels import DECIMAL, as_labels, label, levels_of, warn_of_lookalikes
+from mcmckit.io.labels import warn_of_lookalikes
+from mcmckit.io.words import counted
 from mcmckit.numerics.arguments import as_array, whole
 from mcmckit.numerics.arrays import Array
-
-WIDEST_BIN = 1.0
-"""A bin of so many seconds, or more, is taken for a width in milliseconds."""
+from mcmckit.recordings.counts import check_bin_width, checked_counts, checked_places, lagged_counts
+from mcmckit.recordings.names import number_choices, number_conditions, unit_numbers
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -173,7 +172,7 @@ class SpikeTrials:
         if order is not None:
             more["order"] = _ranks(_one_each("order", order, len(arrays))[kept], kept)
         if choice is not None:
-            more["choice"], more["choices"] = _number_choices(_one_each("choice", choice, len(arrays))[kept])
+            more["choice"], more["choices"] = number_choices(_one_each("choice", choice, len(arrays))[kept])
         width = float(bin_width)
         return cls(joined, lengths, index[kept], labels, names, width, earlier[kept], kept, too_short, **more)
 
@@ -187,14 +186,11 @@ class SpikeTrials:
         return counts[:, 0] if len(self.units) == 1 else counts
 
     def __repr__(self) -> str:
-        def several(count: int, noun: str) -> str:
-            return f"{count:,} {noun}{'s' * (count != 1)}"
-
         short = f"; {self.too_short} more too short" if self.too_short else ""
         return (
-            f"<{several(len(self), 'trial')} in {several(len(self.conditions), 'condition')}, "
-            f"{several(len(self.units), 'unit')}, {several(len(self.counts), 'bin')} of {self.bin_width:g} s, "
-            f"{several(int(self.counts.sum()), 'spike')}{short}>"
+            f"<{counted(len(self), 'trial')} in {counted(len(self.conditions), 'condition')}, "
+            f"{counted(len(self.units), 'unit')}, {counted(len(self.counts), 'bin')} of {self.bin_width:g} s, "
+            f"{counted(int(self.counts.sum()), 'spike')}{short}>"
         )
 
     @functools.cached_property
@@ -258,54 +254,6 @@ class SpikeTrials:
         return Description({name: value for name, value in fields.items() if name not in arrays}, arrays)
 
 
-def lagged_counts(counts: Array, starts: Array, before: Array, lag: int) -> Array:
-    """The counts (bin, unit) that came so many bins earlier, in the same trial or in `before` (trial, bin, unit)."""
-    trial = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-    result, source = np.zeros_like(counts), np.arange(len(counts)) - starts[trial] - lag
-    inside, earlier = source >= 0, (source < 0) & (source >= -before.shape[1])
-    result[inside] = counts[np.flatnonzero(inside) - lag]
-    result[earlier] = before[trial[earlier], source[earlier]]
-    return result
-
-
-def longest_silences(counts: Array, starts: Array) -> Array:
-    """Each trial's longest run of bins without a spike."""
-    bins = np.arange(len(counts))
-    last_spike = np.maximum.accumulate(np.where(counts.any(axis=1), bins, -1))
-    return np.maximum.reduceat(bins - np.maximum(last_spike, np.repeat(starts[:-1] - 1, np.diff(starts))), starts[:-1])
-
-
-def check_bin_width(bin_width: float) -> None:
-    """Refuse a width that is not a plausible number of seconds."""
-    if not isinstance(bin_width, int | float | np.number) or not bin_width > 0:
-        raise ValueError(f"bin_width must be a positive number of seconds, not {bin_width!r}.")
-    if bin_width >= WIDEST_BIN:
-        raise ValueError(f"A bin_width of {bin_width:g} looks like milliseconds: give seconds, {bin_width / 1000:g}.")
-
-
-def checked_counts(counts: ArrayLike, where: str) -> Array:
-    """Whole numbers, as an array (bin, unit)."""
-    values = as_array(where, counts)
-    if values.ndim not in (1, 2):
-        raise ValueError(f"{where} has shape {values.shape}: each trial needs an array (bin,) or (bin, unit).")
-    values = values[:, None] if values.ndim == 1 else values
-    if (bad := ~((values >= 0) & (values < 2**31) & (values == np.floor(values)))).any():
-        raise ValueError(
-            f"{where} has {values[bad][0]:g} in bin {np.argwhere(bad)[0, 0]}: counts are whole numbers, zero or more."
-        )
-    return values.astype(np.int64)
-
-
-def checked_places(name: str, places: ArrayLike, size: int, count: int) -> Array:
-    """A copy of `size` places in a list of `count` things."""
-    values = as_array(name, places, None)
-    if values.shape != (size,):
-        raise ValueError(f"{name} must have {size} entries, but has shape {values.shape}.")
-    if values.dtype.kind not in "iuf" or not ((values >= 0) & (values < count) & (values == np.floor(values))).all():
-        raise ValueError(f"{name} must hold whole numbers from 0 to {count - 1}.")
-    return values.astype(np.int64, copy=False)
-
-
 def _one_each(name: str, values: ArrayLike, count: int) -> Array:
     given = as_array(name, values, object)
     if given.shape != (count,):
@@ -329,87 +277,6 @@ def _ranks(order: Array, rows: Array) -> Array:
     return values.rank().to_numpy(int) - 1
 
 
-def _number_choices(choice: Array) -> tuple[Array, list[str]]:
-    places, made = np.full(len(choice), -1), ~pd.isna(choice)
-    if not made.any():
-        return places, []
-    places[made], labels = joint_labels([pd.Series(choice[made]).infer_objects()])
-    return places, labels
-
-
 def _read_only(array: Array) -> Array:
     array.flags.writeable = False
     return array
-
-
-def label_of(value: Any) -> str:
-    """A value as a name. 1.0 and 1 are both "1", and the computed 0.1 + 0.2 is "0.3"."""
-    if isinstance(value, tuple):
-        return f"({', '.join(map(label_of, value))})"
-    computed = type(value) in (float, np.float64) and not value.is_integer()
-    return f"{value:.12g}" if computed else label(value)
-
-
-def joint_labels(columns: Sequence[pd.Series]) -> tuple[Array, list[str]]:
-    """Each row's place among the labels that some complete columns make together, and those labels in order."""
-    codes, levels = zip(*map(_coded, columns))
-    if len(columns) == 1:
-        return codes[0], levels[0]
-    places, combinations = pd.MultiIndex.from_arrays(codes).factorize(sort=True)
-    words = [[names[code] for names, code in zip(levels, combination)] for combination in combinations]
-    # "a b" with "c" is not "a" with "b c".
-    gap = " " if len({" ".join(parts) for parts in words}) == len(words) else " | "
-    return places, [gap.join(parts) for parts in words]
-
-
-def _coded(values: pd.Series) -> tuple[Array, list[str]]:
-    if values.dtype == object and len(values) and isinstance(values.iloc[0], tuple):
-        values = values.map(label_of)
-    codes = pd.factorize(values)[0]
-    distinct = values.iloc[np.flatnonzero(~pd.Series(codes).duplicated())]
-    typed = as_labels(distinct)
-    # A number that has no spelling of its own may differ from its twin in the last digits.
-    names = {text: label_of(v) if text == label(v) else text for text, v in zip(typed, distinct)}
-    levels = list(dict.fromkeys(names[text] for text in levels_of(distinct)))
-    return pd.Index(levels, dtype=object).get_indexer([names[text] for text in typed])[codes], levels
-
-
-def places_among(labels: list[str], others: list[str]) -> Array:
-    """The place of each of one list's labels among another's, or -1.
-
-    Two programs may write trial 7 as 7 and as 7.00. So labels match as numbers if neither list has a number twice.
-    """
-    places = pd.Index(others, dtype=object).get_indexer(labels)
-    if (places < 0).any() and all(DECIMAL.fullmatch(text) for text in labels + others):
-        mine, theirs = ([Decimal(text.replace(",", ".")) for text in texts] for texts in (labels, others))
-        if len(set(mine)) == len(mine) and len(set(theirs)) == len(theirs):
-            return pd.Index(theirs, dtype=object).get_indexer(mine)
-    return places
-
-
-def number_conditions(condition: Any, order: Sequence[Any] | None, count: int) -> tuple[Array, list[str]]:
-    """Each trial's place among the conditions, and their names."""
-    given = np.full(count, "all") if condition is None else as_array("condition", condition, object)
-    if given.shape != (count,):
-        raise ValueError(f"condition needs one label for each of the {count} trials, but has shape {given.shape}.")
-    # An array keeps its type, since float32 needs fewer digits, and a column its spellings and its order.
-    values = pd.Series(condition if isinstance(condition, np.ndarray | pd.Series | pd.Categorical) else given)
-    if (absent := values.isna().to_numpy()).any():
-        raise ValueError(f"Trial {absent.argmax()} has no condition: give it one, or leave it out.")
-    codes, found = joint_labels([values])
-    labels = found if order is None else list(dict.fromkeys(map(label_of, order)))
-    places = places_among(found, labels)
-    if unknown := [name for name, place in zip(found, places) if place < 0]:
-        raise ValueError(f"The conditions {unknown} are not among those listed, {labels}.")
-    return places[codes], labels
-
-
-def unit_numbers(wanted: Any, units: Sequence[str] | Mapping[str, int]) -> list[int]:
-    """The places of a unit, or of several, among all of them. `units` is a list, or the places by name."""
-    places = units if isinstance(units, Mapping) else {name: place for place, name in enumerate(units)}
-    names = [label_of(name) for name in ([wanted] if np.isscalar(wanted) else wanted)]
-    if (unknown := [name for name in names if name not in places]) or not names:
-        shown = ", ".join(list(places)[:20]) + (f" and {len(places) - 20} more" if len(places) > 20 else "")
-        problem = f"There is no unit {unknown[0]!r}" if unknown else "No unit is chosen"
-        raise ValueError(f"{problem}. The units are {shown}.")
-    return [places[name] for name in dict.fromkeys(names)]

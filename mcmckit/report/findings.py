@@ -10,6 +10,7 @@ import numpy as np
 
 from mcmckit.diagnostics import intervals
 from mcmckit.interface.families import family_module
+from mcmckit.io.words import counted
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.report.text import Ropes, exact, with_interval
 
@@ -26,10 +27,6 @@ ROPE_VERDICTS = {
 def _familys(posterior: Posterior, function: str) -> list[str]:
     module = family_module(posterior.model, "in_words")
     return getattr(module, function)(posterior) if module and hasattr(module, function) else []
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def estimate_in_words(posterior: Posterior, label: str, unit: str = "", rope: Iterable[float] = ()) -> str:
@@ -105,5 +102,5 @@ def data_in_words(posterior: Posterior) -> list[str]:
     """How many data there are, and how many were left out."""
     sizes = [int(np.sum(~np.isnan(values))) for values in posterior.model.observed.values()]
     parts = [f"{counted(size, 'value')} of {name}" for name, size in zip(posterior.model.observed, sizes)]
-    listed = ", ".join(parts) if len(parts) <= MOST_SENTENCES else counted(sum(sizes), "value")
-    return _familys(posterior, "data") or [f"The data are {listed}."] * bool(parts)
+    named = ", ".join(parts) if len(parts) <= MOST_SENTENCES else counted(sum(sizes), "value")
+    return _familys(posterior, "data") or [f"The data are {named}."] * bool(parts)

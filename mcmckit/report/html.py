@@ -12,7 +12,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from mcmckit.report.text import number, with_safe_digits
-from mcmckit.storage import replacing
+from mcmckit.storage import folder_path, replacing
 
 MOST_ROWS = 200
 VECTOR_FORMATS = ("svg", "pdf")
@@ -95,7 +95,7 @@ class Report:
         """Save each figure as a vector file, named by its place in the page and the start of its caption."""
         if file_format not in VECTOR_FORMATS:
             raise ValueError(f"figures must be 'svg' or 'pdf', not {file_format!r}.")
-        folder.mkdir(exist_ok=True)
+        folder_path("The place for the figures", folder).mkdir(exist_ok=True)
         # Text stays text, so that it can be edited in a drawing program.
         with matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
             for place, (figure, caption) in enumerate(self.figures, start=1):

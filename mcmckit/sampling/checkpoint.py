@@ -12,7 +12,7 @@ from mcmckit.numerics.arrays import Array
 from mcmckit.numerics.compiler.fingerprint import fingerprint
 from mcmckit.posterior.saving import built_in_description
 from mcmckit.sampling.chain_state import ChainState
-from mcmckit.storage import replacing
+from mcmckit.storage import folder_path, replacing
 
 
 def run_fingerprint(model: Model, *settings: Any) -> str:
@@ -35,9 +35,7 @@ class Checkpoint:
     """The files of one run. Their names hold its fingerprint, so no other run reads or replaces them."""
 
     def __init__(self, folder: str | os.PathLike[str], mark: str) -> None:
-        if Path(folder).is_file():
-            raise ValueError(f"checkpoint must be a folder, and {folder} is a file.")
-        self.folder, self.prefix = Path(folder), f"checkpoint-{mark[:32]}"
+        self.folder, self.prefix = folder_path("checkpoint", folder), f"checkpoint-{mark[:32]}"
 
     def _path(self, chain: int) -> Path:
         return self.folder / f"{self.prefix}-{chain + 1}.npz"

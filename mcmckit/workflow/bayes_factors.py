@@ -9,9 +9,9 @@ import pandas as pd
 
 from mcmckit.diagnostics.pointwise import log_sum_exp
 from mcmckit.posterior.posterior import Posterior
-from mcmckit.workflow.criteria import require_same_data
 from mcmckit.workflow.many import refit_settings
 from mcmckit.workflow.marginal_likelihood import MarginalLikelihood, marginal_likelihood
+from mcmckit.workflow.same_data import require_same_data
 from mcmckit.workflow.sensitivity import refits_with_widths, scalable_priors
 
 

@@ -51,8 +51,8 @@ def beside_replicates(posterior: Posterior, draws: int, seed: int | None) -> dic
 
 
 def are_whole(*arrays: Array) -> bool:
-    """Whether the arrays hold only whole numbers."""
-    return all((array == np.round(array)).all() for array in arrays)
+    """Whether the arrays hold only whole numbers, apart from missing values."""
+    return not any((np.asarray(array, float) % 1 > 0).any() for array in arrays)
 
 
 def p_values(

@@ -9,10 +9,11 @@ import pandas as pd
 from mcmckit.numerics.arrays import Array
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.workflow.bayes_factors import evidence_table
-from mcmckit.workflow.criteria import Criterion, dic, group_column, loo, require_same_data, waic
+from mcmckit.workflow.criteria import Criterion, dic, group_column, loo, waic
 from mcmckit.workflow.cross_validation import kfold
 from mcmckit.workflow.marginal_likelihood import marginal_likelihood
 from mcmckit.workflow.maximum_likelihood import aic, bic
+from mcmckit.workflow.same_data import require_same_data
 
 CRITERIA: dict[str, Callable[..., Criterion]] = {
     "loo": loo,
@@ -67,7 +68,8 @@ def compare(fits: Mapping[str, Posterior], criterion: str = "loo", **settings: A
         result.pointwise = np.ravel(result.pointwise + log_jacobian)
         if not np.isfinite(result.pointwise).all():
             raise ValueError(f"The fit {name!r} gives some observations a log likelihood that is not finite.")
-    if len(sizes := {name: result.pointwise.size for name, result in results.items()}) and len(set(sizes.values())) > 1:
+    sizes = {name: result.pointwise.size for name, result in results.items()}
+    if len(set(sizes.values())) > 1:
         raise ValueError(f"The fits divide the data into different numbers of observations: {sizes}.")
 
     names = sorted(results, key=lambda name: -results[name].elpd)

@@ -1,9 +1,7 @@
 """DIC, WAIC and LOO: estimates of how well a fit would predict new data."""
 
-import contextlib
 import math
 import warnings
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,8 +22,6 @@ LARGEST_VARIANCE = 0.4
 MOST_REFITS = 10
 MOST_MATCHED = 100
 """Past this many doubtful observations, K-fold cross-validation is the quicker remedy."""
-HIGHEST_DENSITY = 0.9
-"""A normal density with this peak sums over the whole numbers to within 5% of 1."""
 NEAR_MISS = 0.5
 LARGEST_REFIT_ERROR = 0.5
 SETTINGS = {"sampler", "draws", "warmup", "thin", "chains", "seed", "init", "threads", "progress", "executor"}
@@ -234,47 +230,3 @@ def _by_group(posterior: Posterior, member: Array) -> Array:
         np.add.at(totals, member[start:stop], block.T)
         start = stop
     return totals.T
-
-
-def require_same_data(fits: Mapping[str, Posterior]) -> None:
-    """Refuse to compare fits to different data, or a probability with a density that can't stand for one."""
-
-    def flat(fit: Posterior) -> Array:
-        return np.concatenate([np.empty(0), *map(np.ravel, fit.model.original_data.values())])
-
-    (first, data), *others = ((name, flat(fit)) for name, fit in fits.items())
-    for name, other in others:
-        if other.shape != data.shape:
-            raise ValueError(
-                f"{first!r} and {name!r} were fitted to different rows: {data.size} values and {other.size}."
-            )
-        if not np.allclose(data, other, rtol=1e-12, atol=0, equal_nan=True):
-            raise ValueError(
-                f"{first!r} and {name!r} were fitted to different rows or responses, so they can't be compared. "
-                "Transform a response inside the formula, by a function that has a finite slope at every value."
-            )
-    if others and _are_whole([data]):
-        _require_same_measure(fits)
-
-
-def _are_whole(arrays: Iterable[Array]) -> bool:
-    return not any((np.asarray(values, float) % 1 > 0).any() for values in arrays)
-
-
-def _require_same_measure(fits: Mapping[str, Posterior]) -> None:
-    """A density stands for the probability of a whole number only if it changes little within one unit."""
-    is_discrete = {}
-    for name, fit in fits.items():
-        # A model that can't simulate does not say which kind it is.
-        with contextlib.suppress(ValueError):
-            is_discrete[name] = _are_whole(fit.predictive(draws=1, seed=0).values())
-    if not any(is_discrete.values()):
-        return
-    for name in (name for name in is_discrete if not is_discrete[name]):
-        fit = fits[name]
-        if (highest := np.exp(fit.pointwise.log_mean + fit.model.log_jacobian).max()) > HIGHEST_DENSITY:
-            raise ValueError(
-                f"{max(is_discrete, key=is_discrete.__getitem__)!r} gives the probabilities of whole numbers, and "
-                f"{name!r} gives a density, which reaches {highest:.2g}. That is too narrow to stand for a "
-                "probability, and would have an unfair advantage. Make both models discrete, or both continuous."
-            )

@@ -5,7 +5,6 @@ import contextlib
 import hashlib
 import os
 import queue
-import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -19,8 +18,10 @@ from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.threads import cancellation
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.sampling.continuation import rebuild_sampler
-from mcmckit.sampling.sample import thread_count, wants_progress
+from mcmckit.sampling.sample import thread_count
+from mcmckit.storage import folder_path
 from mcmckit.workflow.kept_fits import Job, KeptFit, file_names
+from mcmckit.workflow.progress import with_progress
 
 
 class Fits(dict[Any, Posterior]):
@@ -116,8 +117,8 @@ def run_jobs(
     """Run the jobs whose fits are not yet in `out`."""
     threads, kept = thread_count(threads), {}
     if out is not None:
+        folder_path("out", out).mkdir(parents=True, exist_ok=True)
         kept = {name: KeptFit(jobs[name], Path(out, file)) for name, file in file_names(jobs).items()}
-        Path(out).mkdir(parents=True, exist_ok=True)
     done = {name: fit for name in kept if (fit := kept[name].read()) is not None}
     fits, waiting = Fits(), [name for name in jobs if name not in done]
     fits.reused = list(done)
@@ -129,12 +130,8 @@ def run_jobs(
             for name in waiting:
                 # A cluster's workers may not see this machine's disk.
                 running[submit(_fit, jobs[name], each, None if executor else kept.get(name))] = name
-            finished: Any = _as_completed(running)
-            if wants_progress(progress):
-                from tqdm.auto import tqdm
-
-                finished = tqdm(finished, desc="Fits", total=len(jobs), initial=len(done), file=sys.stderr)
-            for future in finished:
+            finished = _as_completed(running)
+            for future in with_progress(finished, "Fits", progress, total=len(jobs), initial=len(done), delay=0):
                 name = running[future]
                 try:
                     done[name] = future.result()

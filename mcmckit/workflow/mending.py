@@ -1,8 +1,7 @@
 """Leaving observations out where importance sampling fails: by moment matching, and failing that by refits."""
 
 import contextlib
-import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,11 @@ from mcmckit.interface.model import Model, Values
 from mcmckit.interface.search.survey import Survey
 from mcmckit.numerics.arrays import Array, Matrix, Vector
 from mcmckit.posterior.posterior import Posterior
-from mcmckit.sampling.sample import thread_count, wants_progress
+from mcmckit.sampling.sample import thread_count
 from mcmckit.workflow.many import refit_settings, sample_many
 from mcmckit.workflow.marginal_likelihood import bridgeable_density, log_normaliser, positions_of
 from mcmckit.workflow.moment_matching import moment_match
+from mcmckit.workflow.progress import with_progress
 
 MOST_DRAWS = 4000
 """Moment matching evaluates the density at every draw, many times, so it thins them to this many."""
@@ -46,14 +46,6 @@ def _total(model: Model, draws: Values) -> Vector:
     return np.sum([block.sum(axis=1) for block in model.log_likelihood_blocks(draws)], axis=0)
 
 
-def _shown(items: Iterable[Any], label: str, settings: Mapping[str, Any]) -> Iterable[Any]:
-    if not wants_progress(settings.get("progress")):
-        return items
-    from tqdm.auto import tqdm
-
-    return tqdm(items, desc=label, delay=0.3, file=sys.stderr)
-
-
 def by_moment_matching(
     posterior: Posterior, sets: Mapping[int, Array], most_failures: int, settings: Mapping[str, Any]
 ) -> dict[int, float]:
@@ -68,7 +60,7 @@ def by_moment_matching(
     points = points[np.unique(np.linspace(0, len(points) - 1, MOST_DRAWS).astype(int))]
     survey = Survey(density, thread_count(settings.get("threads")))
     heights, limit = survey.heights(points), largest_k(len(points))
-    for number in _shown(sets, "Moment matching", settings):
+    for number in with_progress(sets, "Moment matching", settings.get("progress")):
         scorer = _scorer(model, sets[number])
 
         def log_likelihood(moved: Matrix, scorer: Model = scorer) -> Vector:
@@ -94,7 +86,7 @@ def by_refitting(posterior: Posterior, sets: Mapping[str, Array], settings: Mapp
     everything, whole = np.arange(model.count), None
     # Fits are large, so only as many are held as can run at once.
     step = len(names) if options.get("executor") else thread_count(options.get("threads"))
-    for start in _shown(range(0, len(names), step), "Refitting", settings):
+    for start in with_progress(range(0, len(names), step), "Refitting", settings.get("progress")):
         models = {}
         for name in names[start : start + step]:
             # A model may refuse the rows that remain. That set then stays in doubt.

@@ -1,3 +1,4 @@
+import os
 import re
 import shlex
 import subprocess
@@ -89,6 +90,15 @@ def test_a_real_process_shows_no_traceback():
         [sys.executable, "-m", "mcmckit", "regress", "none.csv", "y ~ x"], capture_output=True, text=True
     )
     assert result.returncode == 2 and "Traceback" not in result.stderr
+
+
+def test_a_reader_that_leaves_early_costs_no_result(table, tmp_path, monkeypatch, capsys):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w") as closed, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", closed)
+        assert main(["regress", table, "log(y) ~ x", "--draws", "500", "--out", "out"]) == 0
+    assert "pipe" not in capsys.readouterr().err and (tmp_path / "out/report.html").exists()
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mcmckit as mk
-from mcmckit.recordings.trials import longest_silences
+from mcmckit.recordings.counts import longest_silences
 
 
 def test_ragged_trials_keep_their_counts_and_conditions():

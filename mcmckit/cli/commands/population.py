@@ -22,11 +22,11 @@ import mcmckit as mk
 from mcmckit.cli import common, spike_input
 from mcmckit.io.results import ResultsFolder
 from mcmckit.io.tables import write_table
+from mcmckit.io.words import counted
 from mcmckit.models.population import report as pages
 from mcmckit.numerics.arrays import Array
+from mcmckit.recordings.names import label_of
 from mcmckit.recordings.recording import USUAL_BIN_WIDTH, Recording
-from mcmckit.recordings.trials import label_of
-from mcmckit.report.findings import counted
 from mcmckit.report.text import as_text, estimates
 
 FACTOR_BIN_WIDTH = 0.05

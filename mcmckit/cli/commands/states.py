@@ -17,10 +17,10 @@ import pandas as pd
 import mcmckit as mk
 from mcmckit.cli import common, spike_input
 from mcmckit.io.tables import write_table
+from mcmckit.io.words import counted
 from mcmckit.models.states import report
 from mcmckit.models.states.design import CHOICES
 from mcmckit.numerics.arrays import Array
-from mcmckit.report.findings import counted
 from mcmckit.report.text import as_text
 
 RESULTS = (*common.RESULTS, "estimates.csv", "states.csv", "visits.csv", "choice.csv")

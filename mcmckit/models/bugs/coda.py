@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mcmckit.posterior.posterior import Posterior
-from mcmckit.storage import replacing
+from mcmckit.storage import folder_path, replacing
 
 
 def coda_names(chains: int) -> list[str]:
@@ -34,7 +34,7 @@ def write_coda(posterior: Posterior, folder: str | os.PathLike[str], names: Iter
     warmup, thin = posterior.info.get("warmup", 0), posterior.info.get("thin", 1)
     labels = ["".join(label.split()) for name in chosen for label in posterior.labels(name)]
     iterations = range(warmup + thin, warmup + thin * (draws + 1), thin)
-    index, *files = (Path(folder, name) for name in coda_names(chains))
+    index, *files = (folder_path("folder", folder) / name for name in coda_names(chains))
     index.parent.mkdir(parents=True, exist_ok=True)
     # Without an index, no reader takes a mixture of old and new chains for a run.
     if index.exists():

@@ -12,8 +12,9 @@ from mcmckit.models.encoding.design import Design, Designer
 from mcmckit.models.encoding.drift import DRIFT
 from mcmckit.models.encoding.inputs import Clock
 from mcmckit.models.encoding.scores import TOTAL
+from mcmckit.recordings.names import unit_numbers
 from mcmckit.recordings.recording import Recording, Silent
-from mcmckit.recordings.trials import SpikeTrials, unit_numbers
+from mcmckit.recordings.trials import SpikeTrials
 
 BERNOULLI_BIN_WIDTH = 0.001
 

@@ -11,10 +11,11 @@ from mcmckit.interface.model import ModelWarning
 from mcmckit.io.columns import as_numbers, column, require
 from mcmckit.numerics.arguments import as_array
 from mcmckit.numerics.arrays import Array
+from mcmckit.recordings.names import label_of, places_among
 from mcmckit.recordings.recording import EDGE, Recording, grouped
 from mcmckit.recordings.roles import coded, usual_columns
 from mcmckit.recordings.seconds import as_meant, stored_times
-from mcmckit.recordings.trials import SpikeTrials, label_of, places_among
+from mcmckit.recordings.trials import SpikeTrials
 from mcmckit.recordings.windows import event_times
 
 LONGEST_HOLD = 10

@@ -24,8 +24,8 @@ from mcmckit.models.encoding.simulation import simulate_counts
 from mcmckit.models.priors import checked_priors, described_priors, describing
 from mcmckit.numerics.arrays import Array, Shape
 from mcmckit.posterior.posterior import Posterior
+from mcmckit.recordings.counts import checked_counts
 from mcmckit.recordings.recording import Silent
-from mcmckit.recordings.trials import checked_counts
 from mcmckit.sampling.sample import thread_count, wants_progress
 
 COUPLING_SCALE = 0.1

@@ -25,7 +25,7 @@ from mcmckit.models.fmri.experiment import Experiment, Run
 from mcmckit.models.fmri.grid import FilePath, Grid
 from mcmckit.models.fmri.images import Images
 from mcmckit.models.fmri.maps import Maps
-from mcmckit.models.fmri.output import SUBJECT_MAPS, file_names, folder_path, write_files
+from mcmckit.models.fmri.output import SUBJECT_MAPS, file_names, write_files
 from mcmckit.models.fmri.response import Response
 from mcmckit.models.fmri.subject import Analysis, analyse
 from mcmckit.posterior.factored import FactoredPosterior
@@ -231,7 +231,7 @@ def first_level(
     _warn_of_other_grids(grids)
     inputs = [Path(path) for model in models.values() for run in model.files for path in run]
     with contextlib.ExitStack() as stack:
-        folder = None if out is None else stack.enter_context(ResultsFolder(folder_path(out), names, [], inputs, force))
+        folder = None if out is None else stack.enter_context(ResultsFolder(out, names, [], inputs, force))
         kept = folder.take_over("fits") if folder else None
         fits = sample_many(models, executor, kept, analysis.seed, WholeAnalysis(), threads, progress)
         if not fits:

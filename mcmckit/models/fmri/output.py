@@ -79,12 +79,6 @@ def write_maps(maps: Maps, out: FilePath, force: bool = False) -> None:
     if not isinstance(maps, Maps) or maps.grid is None:
         raise ValueError("write_maps takes what fit_events or group_level returns for images.")
     names = file_names(file_stems(maps.contrasts, list(maps.design)).values(), maps.voxelwise)
-    with ResultsFolder(folder_path(out), names, [], [maps.grid.source], force) as folder:
+    with ResultsFolder(out, names, [], [maps.grid.source], force) as folder:
         write_files(maps, folder.staging)
         folder.publish()
-
-
-def folder_path(out: FilePath) -> Path:
-    if not str(out):
-        raise ValueError("out is empty. For the working folder, give a dot.")
-    return Path(out)

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from mcmckit.diagnostics.intervals import hdi
+from mcmckit.io.words import counted
 from mcmckit.models.population import plots
 from mcmckit.models.population.base import PopulationModel, model_of
 from mcmckit.models.population.held_out import RankChoice
@@ -18,7 +19,6 @@ from mcmckit.models.population.trajectories import NO_DIFFERENCE, Trajectories, 
 from mcmckit.numerics.arrays import Array
 from mcmckit.posterior.factored import FactoredPosterior
 from mcmckit.posterior.posterior import Posterior
-from mcmckit.report.findings import counted
 from mcmckit.report.html import Report
 from mcmckit.report.methods import methods_paragraph, model_in_words, provenance
 from mcmckit.report.style import grid

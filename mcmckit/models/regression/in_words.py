@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mcmckit.io.words import counted
 from mcmckit.models.regression.anova import contrasts
 from mcmckit.models.regression.design import Design, Fixed
 from mcmckit.models.regression.groups import GroupComparison
@@ -12,7 +13,7 @@ from mcmckit.models.regression.misfits import cautions as cautions
 from mcmckit.models.regression.regression import Regression
 from mcmckit.models.regression.specification import MAIN
 from mcmckit.posterior.posterior import Posterior
-from mcmckit.report.findings import counted, estimate_in_words, sign
+from mcmckit.report.findings import estimate_in_words, sign
 
 SCALES = {"identity": "", "log": " on the log scale", "logit": " on the log-odds scale"}
 COMPARISONS = {1: "was higher", -1: "was lower", 0: "was not clearly different"}

@@ -23,7 +23,7 @@ from mcmckit.numerics.arrays import Array, IntVector, Matrix, Shape, Vector
 from mcmckit.numerics.compiler.record import Record
 from mcmckit.numerics.jit import kernel
 from mcmckit.numerics.memory import require_memory
-from mcmckit.recordings.trials import check_bin_width, lagged_counts
+from mcmckit.recordings.counts import check_bin_width, lagged_counts
 
 HIGHEST_RATE = 1e4
 """Simulated rates stop here, since a history filter that excites the cell can run away."""

@@ -20,7 +20,8 @@ from mcmckit.models.spikes.links import POWERS, drive_for
 from mcmckit.models.spikes.priors import mean_duration, mean_rate
 from mcmckit.models.spikes.ramping import Ramping
 from mcmckit.numerics.arrays import Array
-from mcmckit.recordings.trials import SpikeTrials, label_of
+from mcmckit.recordings.names import label_of
+from mcmckit.recordings.trials import SpikeTrials
 
 LEAST_RATE = 1e-9
 

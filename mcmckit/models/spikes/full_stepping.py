@@ -14,7 +14,8 @@ from mcmckit.models.spikes.lattice import Lattice, Tables, step_hazard
 from mcmckit.models.spikes.lattice_kernels import DOWN, UP
 from mcmckit.models.spikes.priors import mean_duration
 from mcmckit.models.spikes.stepping import Stepping, Steps
-from mcmckit.recordings.trials import SpikeTrials, unit_numbers
+from mcmckit.recordings.names import unit_numbers
+from mcmckit.recordings.trials import SpikeTrials
 
 
 class FullStepping(FullModel, Stepping):

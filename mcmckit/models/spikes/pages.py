@@ -15,7 +15,7 @@ from mcmckit.report.html import Report
 from mcmckit.report.methods import methods_paragraph, provenance
 from mcmckit.report.style import grid
 from mcmckit.report.text import ess_text, estimates, r_hat_text
-from mcmckit.sampling.sample import wants_progress
+from mcmckit.workflow.progress import with_progress
 
 MOST_CELLS = 12
 """The report has a section for so many cells, the clearest first. The tables have them all."""
@@ -51,10 +51,8 @@ def estimates_table(verdicts: Verdicts) -> pd.DataFrame:
 
 def single_trial_tables(verdicts: Verdicts) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Every cell's `trial_table` and `rate_table`. Units that were fitted together share the first."""
-    from tqdm.auto import tqdm
-
     trials, rates = {}, []
-    for name, verdict in tqdm(verdicts.items(), "Single trials", disable=not wants_progress(None)):
+    for name, verdict in with_progress(verdicts.items(), "Single trials"):
         trials[name] = verdict.trial_table()
         rates.append(verdict.rate_table())
     return pd.concat(trials, names=["unit"]).reset_index(), pd.concat(rates)

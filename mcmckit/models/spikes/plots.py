@@ -12,7 +12,8 @@ from mcmckit.models.spikes.stepping import Stepping
 from mcmckit.models.spikes.verdicts import DECISIVE_ERRORS, Verdict
 from mcmckit.numerics.arrays import Array
 from mcmckit.posterior.posterior import Posterior
-from mcmckit.recordings.trials import SpikeTrials, unit_numbers
+from mcmckit.recordings.names import unit_numbers
+from mcmckit.recordings.trials import SpikeTrials
 from mcmckit.report.style import BLUE, GREEN, INK, ORANGE, PINK, axes_or_new, colour, plain
 
 SHADES = {"stepping": GREEN, "ramping": PINK, "undecided": "#999999"}

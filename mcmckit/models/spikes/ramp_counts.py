@@ -20,7 +20,7 @@ from mcmckit.numerics.arrays import Array, Shape
 from mcmckit.numerics.compiler.lanes import WIDTH, aligned_zeros
 from mcmckit.numerics.compiler.record import zeros
 from mcmckit.numerics.memory import require_memory
-from mcmckit.recordings.trials import longest_silences
+from mcmckit.recordings.counts import longest_silences
 from mcmckit.samplers.particle_filter import smoothed_paths
 
 SAMPLING_NODES = 4096

@@ -26,7 +26,8 @@ from mcmckit.models.spikes.step_counts import RATES, StepCounts
 from mcmckit.models.spikes.step_kernels import DOWN, UP
 from mcmckit.models.spikes.step_paths import DrawSteps
 from mcmckit.numerics.arrays import Array, Vector
-from mcmckit.recordings.trials import SpikeTrials, unit_numbers
+from mcmckit.recordings.names import unit_numbers
+from mcmckit.recordings.trials import SpikeTrials
 from mcmckit.samplers.nuts import NUTS
 
 

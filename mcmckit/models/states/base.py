@@ -12,6 +12,7 @@ from mcmckit.graph import structure
 from mcmckit.graph.graph import Graph
 from mcmckit.graph.program import Function
 from mcmckit.interface.model import Description, Values, batch_length
+from mcmckit.io.words import counted
 from mcmckit.models.on_graph import GraphModel
 from mcmckit.models.priors import checked_priors, described_priors, describing
 from mcmckit.models.states import ordering
@@ -23,7 +24,6 @@ from mcmckit.models.states.series import Series
 from mcmckit.numerics.arguments import as_array, whole
 from mcmckit.numerics.arrays import Array
 from mcmckit.posterior.posterior import Posterior
-from mcmckit.report.findings import counted
 
 Fit = Posterior | Values
 """A posterior, or one value for each parameter, as `best_mode` gives."""

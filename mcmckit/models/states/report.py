@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from mcmckit.diagnostics.intervals import hdi
+from mcmckit.io.words import counted
 from mcmckit.models.states import plots
 from mcmckit.models.states.checks import StateChecks, check_states
 from mcmckit.models.states.choosing import CAVEAT, StateChoice
 from mcmckit.models.states.design import Design
 from mcmckit.models.states.ordering import order_in_words
 from mcmckit.posterior.posterior import Posterior
-from mcmckit.report.findings import counted
 from mcmckit.report.fit_report import add_convergence, featured
 from mcmckit.report.html import Report
 from mcmckit.report.methods import methods_paragraph, provenance
