@@ -85,6 +85,15 @@ def match_moments(points: Matrix, correlated: bool = True) -> Gaussian:
     return Gaussian.independent(points.mean(axis=0), points.std(axis=0))
 
 
+def balanced_root(of_points: Matrix, of_slopes: Matrix) -> tuple[Matrix, bool]:
+    """A root of the Σ that solves Σ G Gᵀ Σ = X Xᵀ, from X and G, and whether it is far enough from singular to trust.
+
+    With Gᵀ X = U D Vᵀ, the solution is Σ = X V D⁻¹ Vᵀ Xᵀ.
+    """
+    _, lengths, directions = np.linalg.svd(of_slopes.T @ of_points)
+    return of_points @ directions.T / np.sqrt(np.maximum(lengths, 1e-300)), bool(lengths[-1] > 1e-12 * lengths[0])
+
+
 def match_slopes(points: Matrix, slopes: Matrix, correlated: bool = True) -> Gaussian | None:
     """The Gaussian whose log density has the nearest gradients to `slopes`, at some points. None if they are flat.
 
@@ -97,9 +106,8 @@ def match_slopes(points: Matrix, slopes: Matrix, correlated: bool = True) -> Gau
         return None
     fit = Gaussian.independent(points.mean(axis=0), scale)
     if correlated and len(points) >= POINTS_PER_DIMENSION * points.shape[1]:
-        of_points, of_slopes = _root(points / scale), _root(slopes * scale)
-        _, lengths, directions = np.linalg.svd(of_slopes.T @ of_points)
-        if not lengths[-1] > 1e-12 * lengths[0]:
+        root, is_regular = balanced_root(_root(points / scale), _root(slopes * scale))
+        if not is_regular:
             return None
-        fit = Gaussian.from_root(fit.centre, scale[:, None] * (of_points @ directions.T / np.sqrt(lengths)))
+        fit = Gaussian.from_root(fit.centre, scale[:, None] * root)
     return fit._replace(centre=fit.points(fit.slopes_in_noise(slopes.mean(axis=0))))

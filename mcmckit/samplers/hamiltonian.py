@@ -72,12 +72,27 @@ def drift(metric: Metric, point: Point, time: float) -> None:
 
 
 @kernel
+def _kick_drift_kick(target: Target, metric: Metric, point: Point, kick_time: float, drift_time: float) -> None:
+    kick(point, 0.5 * kick_time)
+    drift(metric, point, drift_time)
+    evaluate(target, metric, point)
+    kick(point, 0.5 * kick_time)
+
+
+@kernel
 def leapfrog(target: Target, metric: Metric, point: Point, step_size: float) -> None:
     """Half a kick, a drift, and half a kick."""
-    kick(point, 0.5 * step_size)
-    drift(metric, point, step_size)
-    evaluate(target, metric, point)
-    kick(point, 0.5 * step_size)
+    _kick_drift_kick(target, metric, point, step_size, step_size)
+
+
+@kernel
+def round_leapfrog(target: Target, metric: Metric, point: Point, step_size: float) -> None:
+    """A leapfrog whose drift is shortened, so that a standard Gaussian's energy is kept exactly at any step size.
+
+    It then turns position into momentum by the angle 2 atan(step_size / 2), where plain steps would trace an ellipse.
+    So the error in the energy comes only from what the metric has not whitened.
+    """
+    _kick_drift_kick(target, metric, point, step_size, step_size / (1 + step_size * step_size / 4))
 
 
 @kernel

@@ -1,9 +1,8 @@
 """Hamiltonian Monte Carlo with trajectories of a set length (Neal 2011), for posteriors that are nearly Gaussian.
 
 Once the metric has whitened a Gaussian, Hamilton's equations turn position into momentum in a quarter of a circle,
-and the draw is independent of the last. A leapfrog whose kicks last tan(ε / 2) and whose drift lasts sin(ε) follows
-that circle exactly, for any angle ε. So the step size answers only to what is not Gaussian, and a draw often costs two
-or three gradients, where NUTS takes seven to find the same length anew.
+and the draw is independent of the last. `round_leapfrog` follows that circle exactly, in steps of any angle. So a draw
+often costs one or two gradients, where NUTS takes three or seven to find the same length anew.
 """
 
 from typing import ClassVar
@@ -16,17 +15,15 @@ from mcmckit.interface.search.climbing import local_scale
 from mcmckit.interface.step import Move
 from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.arrays import Matrix, Vector
-from mcmckit.numerics.compiler.record import zeros
 from mcmckit.numerics.jit import kernel
-from mcmckit.numerics.linalg import copy
 from mcmckit.samplers.acceptance import accept, acceptance_probability
-from mcmckit.samplers.hamiltonian import Point, copy_point, draw_momentum, drift, energy, evaluate, kick, point_at
+from mcmckit.samplers.hamiltonian import Point, copy_point, draw_momentum, energy, evaluate, point_at, round_leapfrog
 from mcmckit.samplers.metric import Metric, diagonal_metric, fit_metric
 from mcmckit.samplers.nuts import DIVERGENCE
 from mcmckit.samplers.step_size import StepSize, learn, restart
+from mcmckit.samplers.window import Window, empty_window, remember
 
 QUARTER_TURN = np.pi / 2
-KEPT_DRAWS = 400
 DRAWS_PER_DIMENSION = 4
 """It takes so many draws to improve on a metric that came from the curvature at a peak."""
 LEAST_SHARE = 0.5
@@ -68,7 +65,7 @@ class HMC(DensitySampler):
             max_steps=self.max_steps,
             current=point_at(position),
             end=point_at(np.zeros(position.size)),
-            **zeros("window_draws window_gradients", KEPT_DRAWS, position.size),
+            window=empty_window(position.size),
         )
 
 
@@ -81,9 +78,7 @@ class HmcMove(Move):
     max_steps: int
     current: Point
     end: Point
-    window_draws: Matrix
-    window_gradients: Matrix
-    window_count: int = 0
+    window: Window
     least_window: int = 0
     steps: int = 0
     acceptance: float = 0.0
@@ -105,10 +100,7 @@ class HmcMove(Move):
         draw_momentum(current, rng)
         copy_point(current, end)
         for _ in range(self.steps):
-            kick(end, np.tan(angle / 2))
-            drift(self.metric, end, np.sin(angle))
-            evaluate(self.target, self.metric, end)
-            kick(end, np.tan(angle / 2))
+            round_leapfrog(self.target, self.metric, end, 2 * np.tan(angle / 2))
             self.diverging = not energy(end) - energy(current) < DIVERGENCE
             if self.diverging:
                 break
@@ -118,10 +110,7 @@ class HmcMove(Move):
             copy_point(end, current)
         if self.tuning:
             learn(self.step_size, self.acceptance)
-            row = self.window_count % len(self.window_draws)
-            copy(self.position, self.window_draws[row])
-            copy(current.gradient, self.window_gradients[row])
-            self.window_count += 1
+            remember(self.window, current)
 
     @kernel
     def report(self, stats: Vector) -> None:
@@ -143,11 +132,9 @@ class HmcMove(Move):
         self.least_window = DRAWS_PER_DIMENSION * scale.size
 
     def adapt(self, rng: np.random.Generator) -> None:
-        if self.window_count >= self.least_window:
-            rows = np.arange(max(self.window_count - KEPT_DRAWS, 0), self.window_count) % KEPT_DRAWS
-            self.metric = fit_metric(self.window_draws[rows], self.window_gradients[rows], self.metric, "dense")
-            self.window_count, self.new_metric = 0, True
+        if self.window.count >= self.least_window:
+            self.metric, self.new_metric = fit_metric(*self.window.drain(), self.metric, "dense"), True
 
     def end_warmup(self) -> None:
         self.step_size.value, self.tuning = np.exp(self.step_size.log_average), False
-        self.window_draws = self.window_gradients = np.empty((0, self.position.size))
+        self.window.close()

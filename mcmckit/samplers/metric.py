@@ -12,6 +12,7 @@ import numpy as np
 
 from mcmckit.numerics.arrays import Array, Matrix, Vector
 from mcmckit.numerics.compiler.record import Record
+from mcmckit.numerics.gaussian import balanced_root
 from mcmckit.numerics.jit import kernel
 
 LARGEST_DENSE = 100
@@ -111,8 +112,5 @@ def _balance(draws: Matrix, gradients: Matrix) -> tuple[Array, Array]:
     both[0, :count], both[1, :count] = draws, gradients
     # The ridge leaves a direction at 1 when neither the draws nor the gradients have explored it.
     both[:, count:] = (1e-8 * np.abs(both).max(axis=(1, 2)).min() + 1e-150) * np.eye(size)
-    # With cov(draws) = XᵀX, cov(gradients) = GᵀG and X Gᵀ = U D Vᵀ, the solution is S = Xᵀ U D⁻¹ Uᵀ X.
-    x, g = np.linalg.qr(both, mode="r")
-    u, d, _ = np.linalg.svd(x @ g.T)
-    directions, sds, _ = np.linalg.svd(x.T @ u / np.sqrt(np.maximum(d, 1e-300)))
+    directions, sds, _ = np.linalg.svd(balanced_root(*np.linalg.qr(both, mode="r").transpose(0, 2, 1))[0])
     return np.clip(sds**2, 1e-12, 1e12), directions

@@ -14,19 +14,22 @@ from mcmckit.interface.model import Model
 from mcmckit.interface.sampler import DensitySampler
 from mcmckit.interface.search.climbing import local_scale
 from mcmckit.interface.step import Move
-from mcmckit.numerics.arrays import Matrix, Vector
+from mcmckit.numerics.arrays import Vector
 from mcmckit.numerics.jit import kernel
-from mcmckit.numerics.linalg import copy
-from mcmckit.samplers.hamiltonian import Point, copy_point, draw_momentum, energy, evaluate, leapfrog, point_at
+from mcmckit.samplers.hamiltonian import Point, copy_point, draw_momentum, energy, evaluate, point_at, round_leapfrog
 from mcmckit.samplers.metric import diagonal_metric, fit_metric, has_settled
 from mcmckit.samplers.refinement import MOST_HALVINGS, Stepper, advance
 from mcmckit.samplers.step_size import SETTLED, StepSize, heed_divergence, learn, restart
 from mcmckit.samplers.u_turn import Stretches, empty_stack, merge_turns, push, reverse
+from mcmckit.samplers.window import Window, empty_window, remember
 
 DIVERGENCE = 1000.0
 """A rise in energy that shows the integrator has left the true trajectory for good."""
 FIRST_DEPTH = 6
 """The depth limit in the first warm-up window. It grows by one a window, as the metric improves."""
+USUAL_ACCEPTANCE = 0.85
+LARGEST_STEP = 1.5
+"""It turns a Gaussian's orbit by 74 degrees, so that three steps make a U-turn. Longer ones would save no gradient."""
 TRUSTED_WINDOWS = 4
 """Before so many windows, a divergence may be the fault of a rough metric."""
 
@@ -38,7 +41,7 @@ class NUTS(DensitySampler):
     ----------
     target_accept : float, optional
         The mean acceptance probability that warm-up tunes the step size to. Raise it against divergences.
-        By default it is 0.8, and rises towards 0.95 with each divergence late in warm-up.
+        By default it is 0.85, and rises towards 0.95 with each divergence late in warm-up.
     max_depth : int
         A trajectory has at most 2**max_depth - 1 steps.
     metric : {"auto", "diagonal", "dense"}
@@ -80,21 +83,20 @@ class NUTS(DensitySampler):
         size = position.size
         current, forward, backward, candidate, before, back = (point_at(x) for x in [position, *np.zeros((5, size))])
         metric = diagonal_metric(local_scale(target, position, has_gradient=True))
-        draws, gradients = np.empty((2, int(np.clip(2**21 // size, 32, 400)), size))
+        usual, highest = self.target_accept or USUAL_ACCEPTANCE, self.target_accept or 0.95
         return NutsMove(
             _settings=self,
             refine=self.refine,
             position=position,
             stepper=Stepper(target=target, metric=metric, before=before, back=back),
-            step_size=StepSize(target_accept=self.target_accept or 0.8, highest_target=self.target_accept or 0.95),
+            step_size=StepSize(target_accept=usual, highest_target=highest, largest=LARGEST_STEP),
             depth_limit=min(FIRST_DEPTH, self.max_depth),
             current=current,
             forward=forward,
             backward=backward,
             candidate=candidate,
             stack=empty_stack(self.max_depth, size),
-            window_draws=draws,
-            window_gradients=gradients,
+            window=empty_window(size),
         )
 
 
@@ -187,28 +189,26 @@ def double(path: Trajectory, going_forward: bool, rng: np.random.Generator) -> b
 
 @kernel
 def find_step_size(path: Trajectory, rng: np.random.Generator) -> float:
-    """Double or halve the step until one leapfrog's acceptance crosses a half (the paper's algorithm 4)."""
+    """Double or halve the step until one step's acceptance crosses a half (the paper's algorithm 4)."""
     step_size, growing = path.step_size.value, False
     draw_momentum(path.current, rng)
     for attempt in range(200):
         copy_point(path.current, path.forward)
-        leapfrog(path.stepper.target, path.stepper.metric, path.forward, step_size)
+        round_leapfrog(path.stepper.target, path.stepper.metric, path.forward, step_size)
         accepted = energy(path.forward) - energy(path.current) < np.log(2.0)
         growing = accepted if attempt == 0 else growing
-        if accepted != growing or path.halted:
+        if accepted != growing or path.halted or (growing and step_size > LARGEST_STEP):
             break
         step_size *= 2.0 if growing else 0.5
     return 0.5 * step_size if growing else step_size
 
 
 class NutsMove(Trajectory):
-    """NUTS with its warm-up, which keeps the latest draws and gradients of each window."""
+    """NUTS with its warm-up, which refits the metric after each window."""
 
     _settings: NUTS
     refine: bool
-    window_draws: Matrix
-    window_gradients: Matrix
-    window_count: int = 0
+    window: Window
     window_steps: int = 0
     windows: int = 0
     last_length: float = np.inf
@@ -232,10 +232,7 @@ class NutsMove(Trajectory):
             if self.diverging and trusted:
                 heed_divergence(self.step_size)
             learn(self.step_size, self.acceptance)
-            row = self.window_count % len(self.window_draws)
-            copy(self.position, self.window_draws[row])
-            copy(self.current.gradient, self.window_gradients[row])
-            self.window_count += 1
+            remember(self.window, self.current)
             self.window_steps += self.steps
 
     @kernel
@@ -250,14 +247,13 @@ class NutsMove(Trajectory):
         return floats | {"tree_depth": int, "n_steps": int, "diverging": bool, "reached_max_treedepth": bool}
 
     def adapt(self, rng: np.random.Generator) -> None:
-        kept = len(self.window_draws)
-        rows = np.arange(max(self.window_count - kept, 0), self.window_count) % kept
-        draws, length = self.window_draws[rows], self.window_steps / max(self.window_count, 1)
-        self.stepper.metric = fit_metric(draws, self.window_gradients[rows], self.stepper.metric, self._settings.metric)
+        length = self.window_steps / max(self.window.count, 1)
+        draws, gradients = self.window.drain()
+        self.stepper.metric = fit_metric(draws, gradients, self.stepper.metric, self._settings.metric)
         self.settled, self.last_length = has_settled(draws, length, self.last_length, self.depth_limit), length
         self.step_size.value = 1.0
         self.depth_limit = min(self.depth_limit + 1, self._settings.max_depth)
-        self.window_count = self.window_steps = 0
+        self.window_steps = 0
         self.windows, self.new_metric = self.windows + 1, True
 
     @property
@@ -267,7 +263,7 @@ class NutsMove(Trajectory):
     def end_warmup(self) -> None:
         self.step_size.value = np.exp(self.step_size.log_average)
         self.depth_limit, self.tuning = self._settings.max_depth, False
-        self.window_draws = self.window_gradients = np.empty((0, self.position.size))
+        self.window.close()
 
     def halt(self) -> None:
         self.halted = True

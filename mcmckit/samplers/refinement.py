@@ -10,7 +10,7 @@ import numpy as np
 from mcmckit.interface.density import Target
 from mcmckit.numerics.compiler.record import Record
 from mcmckit.numerics.jit import kernel
-from mcmckit.samplers.hamiltonian import Point, copy_point, energy, leapfrog
+from mcmckit.samplers.hamiltonian import Point, copy_point, energy, round_leapfrog
 from mcmckit.samplers.metric import Metric
 
 TOLERANCE = 3.0
@@ -64,7 +64,7 @@ def holds(stepper: Stepper, point: Point, step_size: float, halvings: int) -> bo
     parts = 1 << halvings
     lowest = highest = energy(point)
     for _ in range(parts):
-        leapfrog(stepper.target, stepper.metric, point, step_size / parts)
+        round_leapfrog(stepper.target, stepper.metric, point, step_size / parts)
         stepper.gradients += 1
         level = energy(point)
         lowest, highest = min(lowest, level), max(highest, level)

@@ -18,6 +18,7 @@ class StepSize(Record):
 
     target_accept: float
     highest_target: float
+    largest: float = np.inf
     value: float = 1.0
     log_centre: float = 0.0
     log_average: float = 0.0
@@ -37,7 +38,10 @@ def learn(step_size: StepSize, acceptance: float) -> None:
     step_size.count += 1
     count = step_size.count
     step_size.shortfall += (step_size.target_accept - acceptance - step_size.shortfall) / (count + DELAY)
-    log_value = step_size.log_centre - np.sqrt(count) / SHRINKAGE * step_size.shortfall
+    gain = np.sqrt(count) / SHRINKAGE
+    # Acceptance that is to spare at the largest step is not stored up against later shortfalls.
+    step_size.shortfall = max(step_size.shortfall, (step_size.log_centre - np.log(step_size.largest)) / gain)
+    log_value = step_size.log_centre - gain * step_size.shortfall
     step_size.log_average += (log_value - step_size.log_average) * count**-FORGETTING
     step_size.value = np.exp(log_value)
 

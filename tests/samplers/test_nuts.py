@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 import mcmckit as mk
+from mcmckit.samplers.hamiltonian import evaluate, point_at, round_leapfrog
 from mcmckit.samplers.metric import diagonal_metric, fit_metric
 from tests.harness import assert_distribution, assert_moments
 
@@ -23,6 +24,24 @@ def inverse_mass(metric):
 def fitted(covariance, count, form="auto"):
     draws = np.random.default_rng(0).multivariate_normal(np.zeros(len(covariance)), covariance, count)
     return fit_metric(draws, -draws @ np.linalg.inv(covariance), diagonal_metric(np.ones(len(covariance))), form)
+
+
+@pytest.mark.parametrize("step_size", [0.1, 1.5, 30.0])
+def test_a_round_leapfrog_turns_a_standard_gaussian_exactly(step_size):
+    target, metric = prior_only(mk.Normal(mean=0, sd=1), 2).density().target(), diagonal_metric(np.ones(2))
+    point = point_at(np.array([1.0, 0.0]))
+    point.momentum[:] = 0, 1
+    evaluate(target, metric, point)
+    round_leapfrog(target, metric, point, step_size)
+    angle = 2 * np.arctan(step_size / 2)
+    np.testing.assert_allclose(point.position, [np.cos(angle), np.sin(angle)])
+    np.testing.assert_allclose(point.momentum, [-np.sin(angle), np.cos(angle)])
+
+
+def test_a_gaussian_takes_three_gradients_a_draw_in_any_dimension():
+    post = mk.sample(prior_only(mk.Normal(mean=0, sd=np.geomspace(0.01, 100, 500))), seed=1)
+    assert post.stats["n_steps"].mean() < 3.1
+    assert_moments(post["x"] / np.geomspace(0.01, 100, 500), 0, 1)
 
 
 def test_the_metric_of_a_gaussian_is_exact_from_few_draws():
