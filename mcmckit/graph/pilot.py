@@ -13,6 +13,7 @@ from mcmckit.graph.expression import Expr, constant, inputs_of, substitute
 from mcmckit.graph.gradient import gradient
 from mcmckit.graph.likeness import likeness, sd_of
 from mcmckit.graph.program import Function
+from mcmckit.graph.scores import scores_among
 from mcmckit.graph.terms import Unknown
 from mcmckit.interface.search.hills import find_hills
 from mcmckit.numerics.arrays import Array
@@ -30,27 +31,32 @@ MOST_TURNS = 6
 """With more arrays of effects, those of one size are measured together."""
 FEWEST_GROUPS = 8
 """With fewer, the posterior of their sd has a heavy tail, which only the log scale suits."""
+NEAR = 1.5
+"""The effects are measured again, unless a climb in the new coordinates stays within so many sds of where they were."""
 STEEPEST = 4.0
 """The most sds of the evidence by which its peak may lie from the pilot's point, beyond which it is no guide."""
 
 
 def recentre(plain: "GraphDensity") -> "GraphDensity":
     """The same density with its effects recentred, or as it is if it has none or can't be climbed."""
-    effects = effects_among(plain.block.unknowns)
+    scores = scores_among(plain.block.unknowns, plain.terms)
+    effects = [*effects_among(plain.block.unknowns), *scores]
     if not effects:
         return plain
     nothing = Evidence(constant(0.0), constant(0.0))
-    density = plain.moved({effect: recentred(effect, nothing) for effect in effects})
+    density = plain.moved({effect: recentred(effect, nothing) for effect in effects if effect not in scores})
     # With no seed of the user's in it, every chain and every later session finds the same coordinates.
     guesses = density.guesses(np.random.default_rng(0), {}, GUESSES)
     for is_last in False, True:
         if not (hills := find_hills(density.target(), guesses)):
             return density if is_last else plain
+        if is_last and (np.abs(hills[0].centre - guesses[0][0]) < NEAR * hills[0].scale).all():
+            break
         values = density.values_at(hills[0].centre[None])
         moved: dict[Unknown, Unknown] = {}
         for measured in _in_turn(effects, plain):
             waiting = [effect for effect in effects if effect not in moved and effect not in measured]
-            moved = _Ground(plain.moved(moved), measured, waiting, values).recentred() | moved
+            moved = _Ground(plain.moved(moved), measured, waiting, values, scores).recentred() | moved
         density = plain.moved(moved)
         guesses = [] if is_last else [density.positions_of(values)]
     return density
@@ -72,9 +78,14 @@ class _Ground:
     """The slopes of all but some effects' own priors, about one point. Effects measured before move with them."""
 
     def __init__(
-        self, density: "GraphDensity", measured: list[Unknown], waiting: list[Unknown], values: list[Array]
+        self,
+        density: "GraphDensity",
+        measured: list[Unknown],
+        waiting: list[Unknown],
+        values: list[Array],
+        scores: Mapping[Unknown, Expr],
     ) -> None:
-        block = density.block
+        block, self.scores = density.block, scores
         self.measured, self.point = measured, density.positions_of(values)[0]
         self.values = {unknown.value: constant(value[0]) for unknown, value in zip(block.unknowns, values)}
         self.terms = {term: term.inputs() for term in density.terms if term not in measured}
@@ -105,12 +116,14 @@ class _Ground:
 
     def _with_knee(self, effect: Unknown, information: Array) -> dict[Unknown, Unknown]:
         """The effect's sd, if that is a parameter, on a scale that is logarithmic only near zero."""
-        sd = next((u for node, u in self.simple.items() if node is sd_of(effect.distribution)), None)
+        wanted = self.scores[effect] if effect in self.scores else sd_of(effect.distribution)
+        sd = next((u for node, u in self.simple.items() if node is wanted), None)
         if sd is None or sd.value.shape or not (sd.is_plain and spans(sd.distribution, 0)):
             return {}
         if np.count_nonzero(information) < FEWEST_GROUPS or is_series(effect):
             return {}
-        route = SoftlyPositive(max(knee_for(information), 0.5 * float(self.values[sd.value].value)))
+        value = float(self.values[sd.value].value)
+        route = SoftlyPositive(max(knee_for(information) * (value if effect in self.scores else 1), 0.5 * value))
         return {sd: dataclasses.replace(sd, distribution=Rerouted(distribution=sd.distribution, route=route))}
 
     def _changes(self, unknown: Unknown, directions: Array) -> Array:
@@ -142,7 +155,13 @@ class _Ground:
             elif rows.size:
                 pull += structure.Scatter(rows, own.shape)(link[rows, columns] * structure.take(moves, columns))
         gain = self._gain(effect)
-        return Evidence(gain * information.reshape(shape), gain * pull.reshape(shape))
+        # What the data say of a score is what they say of the effect, in units of its sd.
+        unit = self._growth(self.scores[effect]) if effect in self.scores else constant(1.0)
+        return Evidence(gain * unit**2 * information.reshape(shape), gain * unit * pull.reshape(shape))
+
+    def _growth(self, quantity: Expr) -> Expr:
+        """A quantity over its value at the pilot's point."""
+        return quantity / substitute([quantity], self.values)[0]
 
     def _gain(self, effect: Unknown) -> Expr:
         """The precision of the noise over the pilot's, where the effect is seen through noise of one unknown size."""
@@ -151,5 +170,5 @@ class _Ground:
             child = children[0].distribution
             noise = likeness(child) if supports.is_real_line(child.support) else None
             if noise and not noise.precision.shape and inputs_of([noise.precision]) <= self.simple.keys():
-                return noise.precision / substitute([noise.precision], self.values)[0]
+                return self._growth(noise.precision)
         return constant(1.0)

@@ -1,11 +1,14 @@
 """Recentred coordinates leave the posterior as it is, and take the funnel out of it."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import stats
 
 import mcmckit as mk
 from mcmckit.graph.centring import effects_among
+from mcmckit.graph.scores import scores_among
 from tests.harness import assert_moments
 
 SCORES, ERRORS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12]), np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
@@ -50,6 +53,32 @@ def schools(form, unit=1.0):
 def test_eight_schools(form, unit):
     mean, sd = on_grid(lambda tau: 25 + np.diag(tau**2 + ERRORS**2), SCORES, stats.halfcauchy(scale=5))
     check(schools(form, unit), ["tau"], (mean + np.log(unit), sd))
+
+
+@pytest.mark.parametrize("form", ["sd * z", "z[group] * sd", "z / sqrt(precision)", "sd * (design @ z)"])
+def test_scores_that_the_data_pin_down_are_recentred(form):
+    means, group = np.random.default_rng(3).normal(0, 2, 12), np.repeat(np.arange(12), 4)
+    y = means[group] + np.tile([-0.1, 0.1], 24)
+    g = mk.Graph()
+    z = g.param("z", mk.Normal(mean=0, sd=1), shape=12)
+    if "precision" in form:
+        sd = g.derive("sd", 1 / mk.sqrt(precision := g.param("precision", mk.Gamma(shape=0.5, rate=0.5))))
+        effects = (z / mk.sqrt(precision))[group]
+        prior = SimpleNamespace(logpdf=lambda sd: stats.halfnorm.logpdf(1 / sd) - 2 * np.log(sd))
+    else:
+        sd, prior = g.param("sd", mk.HalfNormal(sd=3)), stats.halfnorm(scale=3)
+        effects = {"sd * z": (sd * z)[group], "z[group] * sd": z[group] * sd}.get(form, sd * (np.eye(12)[group] @ z))
+    g.observe("y", mk.Normal(mean=g.param("mu", mk.Normal(mean=0, sd=5)) + effects, sd=0.1), y)
+    assert [score.name for score in scores_among(g.unknowns.values(), g.terms)] == ["z"]
+    check(g, ["sd"], on_grid(lambda sd: 25 + (sd**2 + 0.1**2 / 4) * np.eye(12), means, prior))
+
+
+@pytest.mark.parametrize("use", [lambda z, sd, b: b * z, lambda z, sd, b: sd * z + z, lambda z, sd, b: sd * (z - b)])
+def test_other_products_are_not_taken_for_scores(use):
+    g = mk.Graph()
+    z, b = g.param("z", mk.Normal(mean=0, sd=1), shape=8), g.param("b", mk.Normal(mean=0, sd=1))
+    g.observe("y", mk.Normal(mean=use(z, g.param("sd", mk.HalfNormal(sd=1)), b), sd=ERRORS), SCORES)
+    assert not scores_among(g.unknowns.values(), g.terms)
 
 
 def test_a_tiny_group_sd_makes_no_false_plateau():
