@@ -62,6 +62,23 @@ def test_states_that_must_follow_a_cycle():
     assert_weighted(fit(model)["z"], paths, np.log(chances) - 0.15 * ((y - paths) ** 2).sum(axis=1))
 
 
+def test_a_chain_with_fixed_lone_and_linked_terms():
+    source = """model {
+        stay ~ dunif(0, 1)
+        z[1] ~ dbern(stay)
+        z[2] ~ dbern(0.2 + 0.5 * z[1])
+        z[3] ~ dbern(z[2] * stay + 0.1 * (1 - z[2]))
+        for (t in 1:3) { y[t] ~ dnorm(z[t], 2) }
+    }"""
+    y = np.array([0.9, 0.6, 0.1])
+    post = fit(mk.BugsModel(source, {"y": y}))
+    states = np.array([(stay, *z) for stay in SHARES for z in itertools.product([0, 1], repeat=3)])
+    stay, z = states[:, 0], states[:, 1:]
+    ups = np.column_stack([stay, 0.2 + 0.5 * z[:, 0], np.where(z[:, 1], stay, 0.1)])
+    log_weights = (np.log(np.where(z, ups, 1 - ups)) - (y - z) ** 2).sum(axis=1)
+    assert_weighted(np.dstack([post["stay"], post["z"]]), states, log_weights)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_network_with_loops_and_unequal_ranges(seed):
     rng, g = np.random.default_rng(seed), mk.Graph()

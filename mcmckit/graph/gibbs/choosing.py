@@ -189,6 +189,7 @@ class Choices:
                     break
             else:
                 groups.append([unknown])
+        groups = [sorted(group, key=lambda unknown: -unknown.value.size) for group in groups]
         found = [(group, self._vectors(group)) for group in groups]
         return [(group, vectors) for group, vectors in found if vectors and vectors[-1].shape[1] > 1]
 

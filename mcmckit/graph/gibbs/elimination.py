@@ -5,7 +5,8 @@ and backward sampling. It needs no path of single changes between two states, so
 
 When an element is summed out, it and its remaining neighbours are its clique. The elements are coloured so that
 no clique has a colour twice. A *setting* gives one value to all the elements of each colour, so one run of the
-tape for each setting fills every clique's table.
+tape for each setting fills every clique's table. Most rows need far fewer runs: one that no other unknown affects is
+tabulated once, and one with a single element needs a run only for each of that element's values.
 """
 
 import heapq
@@ -13,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcmckit.graph.expression import Expr
 from mcmckit.graph.gibbs.conditional import Conditional, get, probe, put
 from mcmckit.graph.gibbs.enumeration import IMPOSSIBLE
 from mcmckit.graph.gibbs.nested import ENOUGH_OF_A_JUMP
@@ -36,11 +38,22 @@ class Schedule(NamedTuple):
     sizes: Array
     colour_sizes: Array
 
-    def owners(self, web: Web) -> tuple[Array, Array]:
-        """The rows that depend on some element, and the first of each row's elements to be summed out."""
+    def tables(self, web: Web) -> list[Expr]:
+        """Each clique's fixed rows, its varying rows with one element, and its other rows, as three sums.
+
+        A row belongs to the first of its elements to be summed out.
+        """
         rows = np.flatnonzero(web.scopes)
         ranks = np.argsort(self.order)[web.pattern.indices]
-        return rows, self.order[np.minimum.reduceat(ranks, web.pattern.indptr[rows])]
+        owners = self.order[np.minimum.reduceat(ranks, web.pattern.indptr[rows])]
+        kinds = web.varying[rows] * np.minimum(web.scopes[rows], 2)
+        return [web.sums(rows[kinds == kind], owners[kinds == kind], len(self.order)) for kind in range(3)]
+
+    def is_cheap(self, web: Web) -> bool:
+        """Whether a joint draw costs about as little as a draw of each element would."""
+        one_by_one = web.pattern @ self.sizes
+        jointly = np.where(web.scopes > 1, self.colour_sizes.prod(), one_by_one)[web.varying]
+        return bool(jointly.sum() <= one_by_one.sum())
 
 
 def _eliminated(web: Web) -> dict[int, set[int]] | None:
@@ -87,10 +100,14 @@ class Cliques(QuietStep):
     """`tables` has a row for each setting, and a column for each element's clique.
 
     `digits[setting, colour]` counts a colour's value from the lowest. Raising it by 1 adds `strides[colour]` to
-    the setting's number.
+    the setting's number. The conditionals are for the three sums of `Schedule.tables`.
     """
 
-    conditional: Conditional
+    fixed: Conditional
+    alone: Conditional
+    linked: Conditional
+    has_alone: bool
+    has_linked: bool
     order: IntVector
     colour: IntVector
     parent: IntVector
@@ -99,8 +116,37 @@ class Cliques(QuietStep):
     digits: IntMatrix
     strides: IntVector
     tables: Matrix
+    fixed_tables: Matrix
+    alone_tables: Matrix
     settings: IntVector
     values: Vector
+    tabulated: bool = False
+
+
+@kernel
+def _tabulate(cliques: Cliques, conditional: Conditional, tables: Matrix) -> None:
+    for setting in range(len(tables)):
+        for i in range(cliques.values.size):
+            digit = min(cliques.digits[setting, cliques.colour[i]], cliques.sizes[i] - 1)
+            cliques.values[i] = cliques.lowest[i] + digit
+        probe(conditional, cliques.values, tables[setting])
+
+
+@kernel
+def _fill_tables(cliques: Cliques) -> None:
+    tables, alone = cliques.tables, cliques.alone_tables
+    if not cliques.tabulated:
+        _tabulate(cliques, cliques.fixed, cliques.fixed_tables)
+    if cliques.has_linked:
+        _tabulate(cliques, cliques.linked, tables)
+    for digit in range(len(alone) if cliques.has_alone else 0):
+        for i in range(cliques.values.size):
+            cliques.values[i] = cliques.lowest[i] + min(digit, cliques.sizes[i] - 1)
+        probe(cliques.alone, cliques.values, alone[digit])
+    for setting in range(len(tables)):
+        for i in range(cliques.values.size):
+            rest = cliques.fixed_tables[setting, i] + alone[cliques.digits[setting, cliques.colour[i]], i]
+            tables[setting, i] = tables[setting, i] + rest if cliques.has_linked else rest
 
 
 @kernel
@@ -159,18 +205,17 @@ class EliminationStep(Cliques):
         self.sweeps += 1
         if self.sweeps % self.period:
             return
-        get(self.conditional, self.entered)
+        get(self.fixed, self.entered)
         for i in range(self.values.size):
             self.others[i] += self.entered[i] != self.values[i]
-        for setting in range(len(self.tables)):
-            for i in range(self.values.size):
-                self.values[i] = self.lowest[i] + min(self.digits[setting, self.colour[i]], self.sizes[i] - 1)
-            probe(self.conditional, self.values, self.tables[setting])
-        for place in range(self.order.size):
-            _sum_out(self, self.order[place])
+        if self.has_alone or self.has_linked or not self.tabulated:
+            _fill_tables(self)
+            for place in range(self.order.size):
+                _sum_out(self, self.order[place])
+            self.tabulated = True
         for place in range(self.order.size - 1, -1, -1):
             _draw(self, self.order[place], rng)
-        put(self.conditional, self.values)
+        put(self.fixed, self.values)
         for i in range(self.values.size):
             self.own[i] += self.entered[i] != self.values[i]
 
@@ -179,20 +224,27 @@ class EliminationStep(Cliques):
             self.period = RARE
 
 
-def elimination_step(conditional: Conditional, schedule: Schedule, lowest: Array) -> EliminationStep:
-    strides, size = np.cumprod([1, *schedule.colour_sizes]), len(lowest)
+def elimination_step(conditionals: list[Conditional], schedule: Schedule, web: Web) -> EliminationStep:
+    strides, size = np.cumprod([1, *schedule.colour_sizes]), len(web.lowest)
+    fixed, alone, linked = conditionals
     return EliminationStep(
-        conditional=conditional,
+        fixed=fixed,
+        alone=alone,
+        linked=linked,
+        has_alone=(web.scopes[web.varying] == 1).any(),
+        has_linked=(web.scopes[web.varying] > 1).any(),
         order=schedule.order,
         colour=schedule.colour,
         parent=schedule.parent,
         sizes=schedule.sizes,
-        lowest=lowest,
+        lowest=web.lowest,
         digits=np.arange(strides[-1])[:, None] // strides[:-1] % schedule.colour_sizes,
         strides=strides,
         tables=np.zeros((strides[-1], size)),
+        fixed_tables=np.zeros((strides[-1], size)),
+        alone_tables=np.zeros((schedule.colour_sizes.max(), size)),
         settings=np.zeros(size, int),
-        values=conditional.tape.arena[conditional.index],
+        values=fixed.tape.arena[fixed.index],
         entered=np.zeros(size),
         own=np.zeros(size),
         others=np.zeros(size),

@@ -128,10 +128,12 @@ class TruncatedNormalStep(ExactStep):
 class JointNormalStep(ExactStep):
     """Vectors of one length that are normal, and independent of each other, given the rest.
 
-    Moving element i of every vector at once gives row i of each one's precision.
+    Moving element i of every vector at once gives row i of each one's precision. The first `apart` elements, such as
+    random effects, do not affect one another, so one move serves them all. Only the lower triangle is filled.
     """
 
     precision: Tensor
+    apart: int
 
     @kernel
     def step(self, rng: np.random.Generator) -> None:
@@ -140,21 +142,25 @@ class JointNormalStep(ExactStep):
         get(self.conditional, self.far)
         probe(self.conditional, x, gradient)
         length = precision.shape[1]
-        for i in range(length):
+        for last in range(self.apart - 1, length):
+            first = last if last >= self.apart else 0
             for _ in range(MOST_PROBES):
-                for k in range(i, x.size, length):
-                    self.far[k] = x[k] + self.spacing[k]
+                for i in range(first, last + 1):
+                    for k in range(i, x.size, length):
+                        self.far[k] = x[k] + self.spacing[k]
                 probe(self.conditional, self.far, self.far_gradient)
                 trusted = True
-                for vector in range(len(precision)):
-                    start = vector * length
-                    k = start + i
-                    for j in range(length):
-                        change = gradient[start + j] - self.far_gradient[start + j]
-                        precision[vector, i, j] = change / (self.far[k] - x[k])
-                    wanted = _normal_spacing(precision[vector, i, i], gradient[k], x[k])
-                    trusted &= _respace(self, k, WIDER_FOR_VECTORS * wanted)
-                    self.far[k] = x[k]
+                for i in range(first, last + 1):
+                    for vector in range(len(precision)):
+                        start = vector * length
+                        k = start + i
+                        per_unit = 1.0 / (self.far[k] - x[k])
+                        for j in range(i + 1):
+                            change = gradient[start + j] - self.far_gradient[start + j]
+                            precision[vector, i, j] = change * per_unit if j == i or i >= self.apart else 0.0
+                        wanted = _normal_spacing(precision[vector, i, i], gradient[k], x[k])
+                        trusted &= _respace(self, k, WIDER_FOR_VECTORS * wanted)
+                        self.far[k] = x[k]
                 if trusted:
                     break
         for vector in range(len(precision)):

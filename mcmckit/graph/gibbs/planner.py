@@ -122,16 +122,15 @@ class Plan:
         names, places = tuple(unknown.name for unknown in web.unknowns), self._places(web.unknowns)
         linked = web.scopes.max() > 1
         schedule = schedule_for(web) if linked else None
-        # With so few settings, a joint draw costs no more than a draw of each element.
-        if schedule is None or schedule.colour_sizes.prod() > 4:
+        if schedule is None or not schedule.is_cheap(web):
             # Counts come first. One that starts at zero would let its indicator switch off before it could grow.
             for unknown in sorted(web.unknowns, key=lambda unknown: unknown not in self._counts):
                 if isinstance(unknown.support, supports.Integers):
                     self._add_discrete(unknown)
         if schedule is not None:
             self.updates.append(Update(names, "exact joint draw", "linked elements can be summed out in turn"))
-            tables = web.sums(*schedule.owners(web), len(places))
-            self._add(places, tables, functools.partial(elimination_step, schedule=schedule, lowest=web.lowest))
+            tables = [self._conditional(places, table) for table in schedule.tables(web)]
+            self.makers.append(lambda memory: elimination_step([make(memory) for make in tables], schedule, web))
         elif linked:
             self.updates.append(Update(names, "exchanges", "linked elements may be unable to change one at a time"))
             step = functools.partial(exchange_step, web=web, needed=any(u in self._counts for u in web.unknowns))
@@ -184,7 +183,8 @@ class Plan:
             self.updates.append(Update(tuple(u.name for u in group), method, CONJUGATE))
             slopes = _gradient(self.terms_of(group), group)
             for elements in vectors:
-                step = functools.partial(_joint_normal_step, length=elements.shape[1])
+                apart = self._apart(group[0]) if elements.size == slopes.size and len(elements) == 1 else 1
+                step = functools.partial(_joint_normal_step, length=elements.shape[1], apart=apart)
                 self._add(self._places(group)[elements.ravel()], structure.take(slopes, elements.ravel()), step)
         for unknown, family in sorted(families.items(), key=lambda item: item[1].name != "normal"):
             kind = "truncated" if family.truncated else "exact"
@@ -193,6 +193,12 @@ class Plan:
         for unknown, parameters in self._choices.wisharts.items():
             self.updates.append(Update((unknown.name,), "exact Wishart draw", CONJUGATE))
             self._add(self._places([unknown]), parameters, functools.partial(wishart_step, size=len(unknown.value)))
+
+    def _apart(self, unknown: Unknown) -> int:
+        """How many of its first elements are known to share no term: all of them, or one."""
+        size = unknown.value.size
+        patterns = self._choices.patterns(unknown).values() if size > 1 else []
+        return size if all(np.diff(pattern.tocsr().indptr).max(initial=0) <= 1 for pattern in patterns) else 1
 
     def _add_exact(self, unknown: Unknown, family: Family) -> None:
         step, shape = functools.partial(_exact_step, family=family, shape=unknown.value.shape), unknown.value.shape
@@ -254,9 +260,11 @@ def _gradient(terms: list[Term], unknowns: list[Unknown]) -> Expr:
     return structure.join(gradient(total, [unknown.value for unknown in unknowns]))
 
 
-def _joint_normal_step(conditional: Conditional, length: int) -> Step:
+def _joint_normal_step(conditional: Conditional, length: int, apart: int) -> Step:
     precision = np.zeros((conditional.index.size // length, length, length))
-    return exact.JointNormalStep(conditional=conditional, precision=precision, **exact.room_for(conditional))
+    return exact.JointNormalStep(
+        conditional=conditional, precision=precision, apart=apart, **exact.room_for(conditional)
+    )
 
 
 def _exact_step(conditional: Conditional, family: Family, shape: tuple[int, ...]) -> Step:

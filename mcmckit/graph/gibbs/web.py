@@ -69,6 +69,12 @@ class Web:
         return np.repeat(values, [term.count for term in self.terms])
 
     @functools.cached_property
+    def varying(self) -> Array:
+        """For each row, whether its term depends on any unknown outside the web."""
+        own = {unknown.value for unknown in self.unknowns}
+        return self.by_row([not term.inputs() <= own for term in self.terms])
+
+    @functools.cached_property
     def cluster(self) -> Array:
         """For each element, the number of its cluster. Clusters are independent, given the other unknowns."""
         return clusters(self.pattern)
