@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcmckit.numerics.arrays import IntMatrix, Matrix, Tensor, Vector
+from mcmckit.numerics.arrays import IntMatrix, IntVector, Matrix, Tensor, Vector
 from mcmckit.numerics.jit import kernel
 
 DIRECT_LAGS = 100
@@ -10,16 +10,36 @@ DIRECT_LAGS = 100
 
 
 @kernel
-def score_ranks(values: Matrix, order: IntMatrix, quantiles: Vector, scores: Matrix) -> None:
-    """Give each value the quantile for its rank, from a table in steps of a half. Ties share their mean rank."""
-    count = values.shape[1]
-    for row in range(len(values)):
-        start = 0
-        for stop in range(1, count + 1):
-            if stop == count or values[row, order[row, stop]] != values[row, order[row, start]]:
-                for k in range(start, stop):
-                    scores[row, order[row, k]] = quantiles[start + stop - 1]
-                start = stop
+def _score(ordered: Vector, places: IntVector, quantiles: Vector, scores: Vector) -> None:
+    """Give each place the quantile for its rank, from a table in steps of a half. Ties share their mean rank."""
+    start = 0
+    for stop in range(1, ordered.size + 1):
+        if stop == ordered.size or ordered[stop] != ordered[start]:
+            for k in range(start, stop):
+                scores[places[k]] = quantiles[start + stop - 1]
+            start = stop
+
+
+@kernel
+def score_ranks(ordered: Matrix, order: IntMatrix, quantiles: Vector, scores: Tensor) -> None:
+    """Score each row's values in `scores[0]`, and their distances from its median in `scores[1]`.
+
+    Each row has an even length, and comes sorted, with the places that its values came from.
+    """
+    count = ordered.shape[1]
+    distances, outwards = np.empty(count), np.empty(count, np.int64)
+    for row in range(len(ordered)):
+        values, below, above = ordered[row], count // 2 - 1, count // 2
+        median = (values[below] + values[above]) / 2
+        # The values on either side of the median are in order already, so they need only be merged.
+        for k in range(count):
+            down = median - values[below] if below >= 0 else np.inf
+            up = values[above] - median if above < count else np.inf
+            is_down = above == count or (below >= 0 and down < up)
+            distances[k], outwards[k] = min(down, up), order[row, below if is_down else above]
+            below, above = below - is_down, above + 1 - is_down
+        _score(values, order[row], quantiles, scores[0, row])
+        _score(distances, outwards, quantiles, scores[1, row])
 
 
 @kernel

@@ -20,8 +20,8 @@ FEWEST_DRAWS = 4
 
 def _split(x: Array) -> Array:
     """Each chain's halves as chains of their own, so that a drift shows as a disagreement."""
-    half = x.shape[2] // 2
-    return np.concatenate([x[:, :, :half], x[:, :, x.shape[2] - half :]], axis=1)
+    half, is_odd = divmod(x.shape[2], 2)
+    return (np.delete(x, half, axis=2) if is_odd else x).reshape(len(x), -1, half)
 
 
 @functools.lru_cache(maxsize=4)
@@ -31,20 +31,18 @@ def _normal_quantiles(count: int) -> Array:
 
 
 def _normal_scores(x: Array) -> Array:
-    """Each draw replaced by the normal quantile of its rank."""
-    flat = x.reshape(len(x), -1)
-    scores = np.empty_like(flat)
-    score_ranks(flat, flat.argsort(axis=1), _normal_quantiles(flat.shape[1]), scores)
-    return scores.reshape(x.shape)
+    """The normal quantiles of the split chains' ranks: first by value, and then by distance from the median."""
+    halves = _split(x)
+    flat = halves.reshape(len(x), -1)
+    scores = np.empty((2, *flat.shape))
+    score_ranks(np.sort(flat, axis=1), flat.argsort(axis=1), _normal_quantiles(flat.shape[1]), scores)
+    return scores.reshape(2, *halves.shape)
 
 
-def _rank_rhat(halves: Array, scores: Array) -> Array:
-    """The worse of the R-hats for location, and for spread about the median."""
-    ordered = np.sort(halves.reshape(len(halves), -1), axis=1)
-    middle = ordered.shape[1] // 2
-    median = (ordered[:, middle - 1] + ordered[:, middle]) / 2
-    result = np.empty((2, len(halves)))
-    scale_reductions(np.concatenate([scores, _normal_scores(np.abs(halves - median[:, None, None]))]), result.ravel())
+def _rank_rhat(scores: Array) -> Array:
+    """The worse of the R-hats for location, and for spread about the median. It overwrites the scores."""
+    result = np.empty(scores.shape[:2])
+    scale_reductions(scores.reshape(-1, *scores.shape[2:]), result.ravel())
     return result.max(axis=0)
 
 
@@ -83,9 +81,8 @@ def _sd_error(x: Array) -> Array:
 
 
 def _all_three(x: Array) -> Array:
-    halves = _split(x)
-    scores = _normal_scores(halves)
-    return np.column_stack([_effective_size(scores), _tail_size(x), _rank_rhat(halves, scores)])
+    scores = _normal_scores(x)
+    return np.column_stack([_effective_size(scores[0]), _tail_size(x), _rank_rhat(scores)])
 
 
 def _if_long_enough(statistic: Any) -> Any:
@@ -107,7 +104,7 @@ def rhat(draws: ArrayLike) -> Any:
     >>> bool(rhat(draws) < 1.01), bool(rhat(draws + [[0], [0], [0], [1]]) < 1.01)
     (True, False)
     """
-    return each_scalar(_if_long_enough(lambda x: _rank_rhat(_split(x), _normal_scores(_split(x)))), draws)
+    return each_scalar(_if_long_enough(lambda x: _rank_rhat(_normal_scores(x))), draws)
 
 
 def ess(draws: ArrayLike, method: str = "bulk") -> Any:
@@ -121,7 +118,7 @@ def ess(draws: ArrayLike, method: str = "bulk") -> Any:
     >>> bool(300 < ess(draws) < 500)
     True
     """
-    methods = {"bulk": lambda x: _effective_size(_normal_scores(_split(x))), "tail": _tail_size, "mean": _mean_size}
+    methods = {"bulk": lambda x: _effective_size(_normal_scores(x)[0]), "tail": _tail_size, "mean": _mean_size}
     return each_scalar(_choose(methods, method), draws)
 
 

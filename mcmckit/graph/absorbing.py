@@ -53,7 +53,7 @@ def with_absorbing_zeros(outputs: list[Expr], kept: Collection[Expr]) -> list[Ex
     new: dict[Expr, Expr] = {}
     for node in in_order(outputs):
         if node.operation is not None and node not in kept:
-            arguments = tuple(new.get(argument, argument) for argument in node.arguments)
+            arguments = tuple(map(new.get, node.arguments, node.arguments))
             new[node] = Expr(node.shape, _absorbing(node.operation, node), arguments)
     return [new.get(node, node) for node in outputs]
 

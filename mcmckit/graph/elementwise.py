@@ -206,6 +206,7 @@ def log_complement(log_chance: Expr) -> Expr:
 less: Elementwise = Elementwise("less", np.less, None, None)
 less_equal: Elementwise = Elementwise("less_equal", np.less_equal, None, None)
 equal: Elementwise = Elementwise("equal", np.equal, None, None)
+COMPARISONS = {less, less_equal, equal}
 where: Elementwise = Elementwise(
     "where", np.where, None, lambda g, y, c, a, b: where(c, g, 0.0), lambda g, y, c, a, b: where(c, 0.0, g)
 )

@@ -35,23 +35,28 @@ class Operation:
         """
         raise NotImplementedError
 
-    def gives_booleans(self, *arguments: Expr) -> bool:
-        """Whether NumPy's result would be an array of booleans."""
-        if self in (elementwise.less, elementwise.less_equal, elementwise.equal):
-            return True
+    def keeps_booleans(self, *arguments: Expr) -> bool:
+        """Whether NumPy's result would be an array of booleans, given that some argument is."""
         if self is elementwise.where:
             return arguments[1].is_boolean and arguments[2].is_boolean
         return arguments[0].is_boolean and arguments[-1].is_boolean and self in (elementwise.multiply, elementwise.add)
 
     def __call__(self, *arguments: Operand) -> Expr:
-        expressions = [as_expr(argument) for argument in arguments]
-        if all(argument.is_constant for argument in expressions):
+        # Every node of every model comes through here, so one pass gathers all that is asked of the arguments.
+        expressions, known, any_boolean, any_recipe = [], True, False, False
+        for operand in arguments:
+            expressions.append(argument := operand if isinstance(operand, Expr) else as_expr(operand))
+            known &= argument.is_constant
+            any_boolean |= argument.is_boolean
+            any_recipe |= argument.recipe is not None
+        if known:
             with np.errstate(all="ignore"):
                 result = _holding(self.evaluate(*(argument.value for argument in expressions)))
         else:
             result = self.build(*expressions)
-        result.is_boolean |= self.gives_booleans(*expressions)
-        if any(argument.recipe for argument in expressions):
+        if self in elementwise.COMPARISONS or (any_boolean and self.keeps_booleans(*expressions)):
+            result.is_boolean = True
+        if any_recipe:
             return result.made_by(Recipe(self._again, tuple(expressions), {"shapes": [a.shape for a in expressions]}))
         return result
 
@@ -281,16 +286,22 @@ def as_expr(value: Any, name: str = "An array in an expression") -> Expr:
 
 def in_order(outputs: Iterable[Expr]) -> list[Expr]:
     """Every node that the outputs depend on, each after its arguments. Depth is no limit."""
-    order, seen = [], set()
-    pending = [(node, False) for node in outputs][::-1]
-    while pending:
-        node, expanded = pending.pop()
-        if expanded:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            pending.append((node, True))
-            pending += [(argument, False) for argument in node.arguments[::-1]]
+    order: list[Expr] = []
+    path: list[Expr] = []
+    seen, unvisited = set(), [iter(outputs)]
+    while unvisited:
+        for node in unvisited[-1]:
+            if node not in seen:
+                seen.add(node)
+                if node.arguments:
+                    path.append(node)
+                    unvisited.append(iter(node.arguments))
+                    break
+                order.append(node)
+        else:
+            unvisited.pop()
+            if path:
+                order.append(path.pop())
     return order
 
 
@@ -303,8 +314,8 @@ def substitute(outputs: list[Expr], replacements: Mapping[Expr, Expr]) -> list[E
     """The outputs with some nodes replaced, simplified afresh."""
     new = dict(replacements)
     for node in in_order(outputs):
-        if node.operation is not None and node not in new and any(a in new for a in node.arguments):
-            new[node] = node.operation(*(new.get(a, a) for a in node.arguments))
+        if node.operation is not None and node not in new and not new.keys().isdisjoint(node.arguments):
+            new[node] = node.operation(*map(new.get, node.arguments, node.arguments))
     return [new.get(node, node) for node in outputs]
 
 

@@ -21,7 +21,7 @@ def gradient(scalar: Expr, inputs: list[Expr]) -> list[Expr]:
     wanted = set(inputs)
     active = set(inputs)
     for node in order:
-        if any(argument in active for argument in node.arguments):
+        if not active.isdisjoint(node.arguments):
             active.add(node)
 
     passed: dict[Expr, list[Expr]] = defaultdict(list, {scalar: [constant(1.0)]})

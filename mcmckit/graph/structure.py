@@ -20,7 +20,7 @@ def positions(shape: Shape) -> Array:
 class Rearrangement(Operation):
     """An operation that only moves elements, so truth values stay truth values."""
 
-    def gives_booleans(self, *arguments: Expr) -> bool:
+    def keeps_booleans(self, *arguments: Expr) -> bool:
         return all(argument.is_boolean for argument in arguments)
 
 
@@ -164,7 +164,7 @@ def _source(x: Expr, index: Array) -> tuple[Expr, Array]:
 class Pick(Operation):
     """`x.flat[index]`, for an index that depends on unknowns. NaN where the index is out of range."""
 
-    def gives_booleans(self, *arguments: Expr) -> bool:
+    def keeps_booleans(self, *arguments: Expr) -> bool:
         return arguments[0].is_boolean
 
     def evaluate(self, *values: Array) -> Any:

@@ -212,16 +212,26 @@ def _movement(code: int, n: int, out: Vector, a: Vector, b: Vector, index: IntVe
                 out[int(b[i])] += a[i]
     elif code == Code.RECUR:
         state = out[0] = b[0]
-        for i in range(1, n):
-            state = out[i] = b[i] + a[i] * state
+        for i in range(1, n - 1, 2):
+            out[i] = b[i] + a[i] * state
+            state = out[i + 1] = _two_steps(state, a[i], b[i], a[i + 1], b[i + 1])
+        # This also mends what two factors' product has spoilt by overflowing. A NaN anywhere lasts to the end.
+        for i in range(n - 1 + n % 2 if elementary.is_finite(state) else 1, n):
+            out[i] = b[i] + a[i] * out[i - 1]
     else:
         state = out[n - 1] = b[n - 1]
-        for i in range(n - 2, -1, -1):
-            state = out[i] = b[i] + a[i + 1] * state
-        # Only gradients run backwards, so zero absorbs. A NaN anywhere lasts to the end.
-        if state != state:
-            for i in range(n - 2, -1, -1):
-                out[i] = b[i] + _absorbing_product(a[i + 1], out[i + 1])
+        for i in range(n - 2, 0, -2):
+            out[i] = b[i] + a[i + 1] * state
+            state = out[i - 1] = _two_steps(state, a[i + 1], b[i], a[i], b[i - 1])
+        # Only gradients run backwards, so zero absorbs.
+        for i in range(-(n % 2) if elementary.is_finite(state) else n - 2, -1, -1):
+            out[i] = b[i] + _absorbing_product(a[i + 1], out[i + 1])
+
+
+@inline
+def _two_steps(state: float, factor: float, rest: float, next_factor: float, next_rest: float) -> float:
+    """Two steps of a recurrence, of which only one product has to wait for the state."""
+    return (next_rest + next_factor * rest) + (next_factor * factor) * state
 
 
 @kernel

@@ -34,50 +34,49 @@ class Mismatch(ValueError):
     """A state that does not fit the chain that it was offered to."""
 
 
-def _parts(record: Record) -> Iterator[tuple[str, Record]]:
-    """The records that one holds, each with its field's name."""
-    for name in record._fields:
-        if isinstance(value := vars(record).get(name), (Record, list)):
-            yield from ((name, part) for part in (value if isinstance(value, list) else [value]))
+class _Layout(NamedTuple):
+    """A record's fields, by what they hold. Its floats, and its other plain numbers, are places among its words."""
+
+    parts: list[str]
+    stateful_parts: list[str]
+    arrays: list[str]
+    floats: Array
+    integers: Array
 
 
-def _owners(record: Record, seen: set[int]) -> Iterator[Record]:
-    """Each record of a tree that holds state."""
-    yield record
-    for name, part in _parts(record):
-        kind = getattr(record._fields[name].type, "cls", None)
-        if id(part) not in seen and kind is not Target and name != "routines":
-            seen.add(id(part))
-            yield from _owners(part, seen)
+@functools.cache
+def _layout_of(kind: Any) -> _Layout:
+    slots = kind._fields
+    parts = [name for name, slot in slots.items() if slot.is_record or slot.is_list]
+    stateful = [name for name in parts if name != "routines" and getattr(slots[name].type, "cls", None) is not Target]
+    scalars = [slot for slot in slots.values() if slot.is_scalar]
+    offsets, floats = np.array([s.offset for s in scalars], int), np.array([s.is_float for s in scalars], bool)
+    return _Layout(
+        parts, stateful, [n for n, slot in slots.items() if slot.is_array], offsets[floats], offsets[~floats]
+    )
+
+
+def _tree(record: Record, only_stateful: bool, found: dict[int, Record]) -> dict[int, Record]:
+    """Add a record to those found, by their ids, and then all that it holds."""
+    found[id(record)] = record
+    layout = _layout_of(cast(Any, type(record)))
+    for name in layout.stateful_parts if only_stateful else layout.parts:
+        held = getattr(record, name)
+        for part in held if isinstance(held, list) else [held]:
+            if id(part) not in found:
+                _tree(part, only_stateful, found)
+    return found
 
 
 def _arrays(owners: list[Record]) -> Iterator[tuple[Record, str, Array]]:
     """Their arrays, with each one's owner and name. The tapes of a chain share their largest."""
     seen = set()
     for owner in owners:
-        for name in owner._fields:
-            if isinstance(array := vars(owner).get(name), np.ndarray) and id(array) not in seen:
+        for name in _layout_of(cast(Any, type(owner))).arrays:
+            if id(array := getattr(owner, name)) not in seen:
                 if isinstance(owner, Tape):
                     seen.add(id(array))
                 yield owner, name, array
-
-
-@functools.cache
-def _number_places(kind: Any) -> tuple[Array, Array]:
-    """Where a record's floats, and its other plain numbers, lie among its words."""
-    slots = [slot for slot in kind._fields.values() if slot.is_scalar]
-    offsets, floats = np.array([slot.offset for slot in slots], int), np.array([slot.is_float for slot in slots], bool)
-    return offsets[floats], offsets[~floats]
-
-
-def fallible_parts(record: Record, seen: set[int]) -> Iterator[Fallible]:
-    """The routines anywhere in a tree of records that count their failures."""
-    if isinstance(record, Fallible):
-        yield record
-    for _, part in _parts(record):
-        if id(part) not in seen:
-            seen.add(id(part))
-            yield from fallible_parts(part, seen)
 
 
 def _is_arena(owner: Record, name: str) -> bool:
@@ -121,9 +120,8 @@ class StateKeeper:
 
     def __init__(self, chain: Chain, rng: np.random.Generator) -> None:
         self.chain, self.rng = chain, rng
-        step = getattr(chain, "step", None)
-        self.solvers = list(fallible_parts(step, set())) if isinstance(step, Record) else []
-        owners = self._owners()
+        self.solvers = [part for part in self._records(only_stateful=False) if isinstance(part, Fallible)]
+        owners = self._records()
         self._at_start: list[Any] = []
         layout: list[Any] = [chain.state.shape, list(chain.stat_types)]
         layout += [(type(owner).__name__, *owner._fields) for owner in owners]
@@ -133,24 +131,24 @@ class StateKeeper:
             layout.append(self._at_start[-1] if isinstance(owner, Tape) and name == "instructions" else array.shape)
         self.layout = hashlib.sha256(repr(layout).encode()).hexdigest()
 
-    def _owners(self) -> list[Record]:
+    def _records(self, only_stateful: bool = True) -> list[Record]:
         step = getattr(self.chain, "step", None)
-        return list(_owners(step, set())) if isinstance(step, Record) else []
+        return list(_tree(step, only_stateful, {}).values()) if isinstance(step, Record) else []
 
     def copy_out(self) -> ChainState:
         """The chain's state as it stands."""
-        owners, floats = self._owners(), [np.asarray(self.chain.state, float)]
+        owners, floats = self._records(), [np.asarray(self.chain.state, float)]
         integers: list[Any] = [_stream_words(self.rng), [self.chain.warmed, self.chain.skipped]]
         integers += [[solver.calls, solver.failures] for solver in self.solvers]
         for owner in owners:
-            float_places, integer_places = _number_places(cast(Any, type(owner)))
-            floats.append(owner._floats[float_places])
-            integers.append(owner._words[integer_places])
+            places = _layout_of(cast(Any, type(owner)))
+            floats.append(owner._floats[places.floats])
+            integers.append(owner._words[places.integers])
         for (owner, name, array), at_start in zip(_arrays(owners), self._at_start):
             if _is_arena(owner, name):
-                places = np.flatnonzero(array.view(np.int64) != at_start.view(np.int64))
-                integers += [[places.size], places]
-                floats.append(array[places])
+                changed = np.flatnonzero(array.view(np.int64) != at_start.view(np.int64))
+                integers += [[changed.size], changed]
+                floats.append(array[changed])
             elif _checksum(array) == at_start:
                 integers.append([UNCHANGED])
             else:
@@ -162,16 +160,16 @@ class StateKeeper:
         """Put a new chain into a state. Arrays are filled in place, because records share them."""
         if state.layout != self.layout:
             raise Mismatch("the sampler or the model is laid out differently than it was")
-        reader, owners = _Reader(state), self._owners()
+        reader, owners = _Reader(state), self._records()
         _set_stream(self.rng, reader.take(8))
         self.chain.warmed, self.chain.skipped = reader.take(2).tolist()
         self.chain.state[:] = reader.take(self.chain.state.size, is_float=True)
         for solver in self.solvers:
             solver.calls, solver.failures = reader.take(2)
         for owner in owners:
-            float_places, integer_places = _number_places(cast(Any, type(owner)))
-            owner._floats[float_places] = reader.take(float_places.size, is_float=True)
-            owner._words[integer_places] = reader.take(integer_places.size)
+            places = _layout_of(cast(Any, type(owner)))
+            owner._floats[places.floats] = reader.take(places.floats.size, is_float=True)
+            owner._words[places.integers] = reader.take(places.integers.size)
         for owner, name, array in list(_arrays(owners)):
             is_float = array.dtype.kind == "f"
             if (count := int(reader.take(1)[0])) == UNCHANGED:

@@ -73,7 +73,7 @@ class Progress:
         elapsed = time.perf_counter() - started
         self.seconds[phase] += elapsed
         self._work_before_saving -= elapsed
-        self.batch = int(np.clip(iterations * BATCH_SECONDS / max(elapsed, 1e-6), 1, FIRST_BATCH * self.batch))
+        self.batch = min(max(int(iterations * BATCH_SECONDS / max(elapsed, 1e-6)), 1), FIRST_BATCH * self.batch)
 
     @property
     def save_is_due(self) -> bool:

@@ -33,6 +33,17 @@ def recur(factor, drive, state):
     return [state := f * state + d for f, d in zip(np.broadcast_to(factor, drive.shape), drive)]
 
 
+@pytest.mark.parametrize("length", range(1, 7))
+@pytest.mark.parametrize("size", [1, 1e200])
+def test_recurrences_of_any_length_and_factors_whose_product_overflows(length, size):
+    factor, drive = size * np.linspace(0.5, 1, length), (np.arange(length) >= (length - 1) * (size > 1)) * 2.0
+    x = Expr((length,))
+    outputs = [mk.recurrence(factor, x), *gradient(mk.recurrence(factor / size, x).sum(), [x])]
+    values, slopes = Function([x], outputs).on_rows(drive[None])
+    np.testing.assert_allclose(values[0], recur(factor, drive, 0.0), rtol=1e-14)
+    np.testing.assert_allclose(slopes[0], [sum(recur(factor / size, unit, 0.0)) for unit in np.eye(length)])
+
+
 # Each case takes a vector of 6 and a 3 × 6 matrix. Where there is one function, it serves NumPy too.
 CASES = {
     "slices": lambda v, m: v[1:4] * v[::-2] + m[1, 2:5] - m[:, -1],

@@ -4,6 +4,8 @@ Each coordinate is measured against its own `scale`: the distance over which its
 For a Gaussian with independent coordinates, that is the sd.
 """
 
+import functools
+
 import numpy as np
 
 from mcmckit.interface.target import Target
@@ -47,14 +49,19 @@ class Climber(Record):
     evaluations: int = 0
 
 
-def climber_on(target: Target, has_gradient: bool) -> Climber:
-    # Every climb uses the same probes, so that their estimates err alike.
-    probes = np.random.default_rng(0).standard_normal((PROBES, target.size))
+@functools.lru_cache(maxsize=4)
+def _probes(size: int) -> Matrix:
+    """Every climb uses the same probes, so that their estimates err alike."""
+    probes = np.random.default_rng(0).standard_normal((PROBES, size))
     probes /= np.sqrt(np.mean(probes**2, axis=0))
+    return np.vstack([probes, -probes])
+
+
+def climber_on(target: Target, has_gradient: bool) -> Climber:
     return Climber(
         target=target,
         has_gradient=has_gradient,
-        probes=np.vstack([probes, -probes]),
+        probes=_probes(target.size),
         steps=np.zeros((MEMORY, target.size)),
         changes=np.zeros((MEMORY, target.size)),
         weights=np.zeros(MEMORY),

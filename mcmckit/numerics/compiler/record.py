@@ -44,34 +44,36 @@ class Slot:
 
     def __init__(self, offset: int, kind: Any) -> None:
         self.offset, self.type = offset, kind
-        self.store = self._store_scalar
-        if isinstance(kind, RecordType):
-            self.store = self._store_record
-        elif isinstance(kind, types.Array):
-            self.store = self._store_list if isinstance(kind.dtype, RecordType) else self._store_array
-        self.is_scalar, self.is_float = self.store == self._store_scalar, kind is types.float64
+        self.is_record, self.is_float = isinstance(kind, RecordType), kind is types.float64
+        self.is_list = isinstance(kind, types.Array) and isinstance(kind.dtype, RecordType)
+        self.is_array = isinstance(kind, types.Array) and not self.is_list
+        self.is_scalar = not (self.is_record or self.is_list or self.is_array)
+        self._dtype = np.dtype(kind.dtype.name) if self.is_array else None
 
     def __repr__(self) -> str:
         return f"{self.offset}: {self.type}"
 
-    def _store_scalar(self, record: Any, name: str, value: Any) -> None:
-        (record._floats if self.type is types.float64 else record._words)[self.offset] = value
+    def store(self, record: Any, name: str, value: Any) -> None:
+        """Write a field's words, and keep alive whatever they point to."""
+        if self.is_scalar:
+            (record._floats if self.is_float else record._words)[self.offset] = value
+        elif self.is_record:
+            record._words[self.offset] = _address(value, self.type)
+            record.__dict__[name] = value
+        elif self.is_list:
+            addresses = np.array([_address(item, self.type.dtype) for item in value], np.int64)
+            self._point(record, addresses)
+            record.__dict__.update({name: list(value), f"_{name}_addresses": addresses})
+        else:
+            array = np.ascontiguousarray(value, self._dtype)
+            if array.ndim != self.type.ndim:
+                raise TypeError(f"{type(record).__name__}.{name} needs {self.type.ndim} axes, not {array.ndim}.")
+            self._point(record, array)
+            record.__dict__[name] = array
 
-    def _store_record(self, record: Any, name: str, value: Any) -> None:
-        record._words[self.offset] = _address(value, self.type)
-        vars(record)[name] = value
-
-    def _store_array(self, record: Any, name: str, value: Any) -> None:
-        array = np.ascontiguousarray(value, self.type.dtype.name)
-        if array.ndim != self.type.ndim:
-            raise TypeError(f"{type(record).__name__}.{name} needs {self.type.ndim} axes, not {array.ndim}.")
-        record._words[self.offset : self.offset + 1 + array.ndim] = array.ctypes.data, *array.shape
-        vars(record)[name] = array
-
-    def _store_list(self, record: Any, name: str, value: Any) -> None:
-        addresses = np.array([_address(item, self.type.dtype) for item in value], np.int64)
-        record._words[self.offset : self.offset + 2] = addresses.ctypes.data, len(addresses)
-        vars(record).update({name: list(value), f"_{name}_addresses": addresses})
+    def _point(self, record: Any, array: Any) -> None:
+        for place, word in enumerate((array.ctypes.data, *array.shape), self.offset):
+            record._words[place] = word
 
 
 def _address(record: Any, kind: RecordType) -> int:
@@ -138,6 +140,15 @@ def _method_address(cls: Any, name: str) -> int:
     return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
 
 
+@functools.cache
+def _blank(cls: Any) -> Any:
+    """The words of a record whose fields are still to be written."""
+    words = np.zeros(cls._length, np.int64)
+    for name, slot in cls._methods.items() if JIT_ENABLED else []:
+        words[slot.offset] = _method_address(cls, name)
+    return words
+
+
 @dataclass_transform(kw_only_default=True)
 class Record:
     """The base of all records. Fields are given by keyword."""
@@ -173,16 +184,13 @@ class Record:
 
     def __init__(self, **fields: Any) -> None:
         fields = self._defaults | fields
-        if wrong := {name for name in fields if name[0] != "_"} ^ self._fields.keys():
+        if wrong := [name for name in fields.keys() ^ self._fields.keys() if name[0] != "_"]:
             raise TypeError(f"{type(self).__name__} has missing or unknown fields: {sorted(wrong)}.")
-        words = np.zeros(self._length, np.int64)
+        words = _blank(typing.cast(Any, type(self))).copy()
         vars(self).update(_words=words, _floats=words.view(np.float64), _address=words.ctypes.data)
-        for name, value in fields.items():
-            setattr(self, name, value)
-        if JIT_ENABLED:
-            cls: Any = type(self)
-            for name, slot in self._methods.items():
-                words[slot.offset] = _method_address(cls, name)
+        for name, slot in self._fields.items():
+            slot.store(self, name, fields.pop(name))
+        vars(self).update(fields)
 
     def check_call(self, method: str, *arguments: Any) -> None:
         """Raise an error if Python is about to call a compiled method with arguments that it can't safely take."""
