@@ -112,5 +112,6 @@ def _balance(draws: Matrix, gradients: Matrix) -> tuple[Array, Array]:
     both[0, :count], both[1, :count] = draws, gradients
     # The ridge leaves a direction at 1 when neither the draws nor the gradients have explored it.
     both[:, count:] = (1e-8 * np.abs(both).max(axis=(1, 2)).min() + 1e-150) * np.eye(size)
-    directions, sds, _ = np.linalg.svd(balanced_root(*np.linalg.qr(both, mode="r").transpose(0, 2, 1))[0])
+    of_draws, of_gradients = np.linalg.qr(both, mode="r")
+    directions, sds, _ = np.linalg.svd(balanced_root(of_draws.T, of_gradients.T)[0])
     return np.clip(sds**2, 1e-12, 1e12), directions

@@ -1,5 +1,6 @@
 """Does this neuron step or ramp? Both models are fitted, and scored on whole trials with the path integrated out."""
 
+import functools
 import os
 import warnings
 from collections.abc import Mapping
@@ -16,25 +17,22 @@ from mcmckit.models.spikes.base import SpikeModel, spike_model_of
 from mcmckit.models.spikes.constant import ConstantRate
 from mcmckit.models.spikes.fit_checks import check_fit
 from mcmckit.models.spikes.fixed_course import FixedCourse, FullConstantRate
-from mcmckit.models.spikes.full import FullModel
 from mcmckit.models.spikes.full_ramping import FullRamping, Race
 from mcmckit.models.spikes.full_stepping import FullStepping
+from mcmckit.models.spikes.judging import judge
 from mcmckit.models.spikes.ramping import Ramping
-from mcmckit.models.spikes.shares import evidence
 from mcmckit.models.spikes.stepping import Stepping
-from mcmckit.models.spikes.verdicts import CHOICES, NULLS, RIVALS, Difference, Verdict, Verdicts, convergence_of
+from mcmckit.models.spikes.verdicts import CHOICES, RIVALS, Verdict, Verdicts, convergence_of
 from mcmckit.numerics.arguments import whole
-from mcmckit.numerics.arrays import Array
 from mcmckit.posterior.health import LARGEST_RHAT, LEAST_ESS
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.recordings.trials import SpikeTrials
 from mcmckit.samplers.hmc import HMC
-from mcmckit.workflow.criteria import dic, loo, waic
 from mcmckit.workflow.cross_validation import kfold
 from mcmckit.workflow.kept_fits import Job
 from mcmckit.workflow.many import Fits, run_jobs, sample_many
 
-CRITERIA = {"loo": loo, "waic": waic, "dic": dic}
+CRITERIA = ("loo", "waic", "dic")
 ENDINGS = ("bounds", "race")
 FIRST_RUN = {"draws": 500, "warmup": 150}
 MOST_DRAWS = 8000
@@ -120,7 +118,7 @@ def step_or_ramp(
         except ValueError as error:
             raise ValueError(f"{error}" if single else f"{name}: {error}") from None
     settings |= {"seed": seed}
-    verdicts = _judge(models, criterion, folds, settings | {"out": out}, settings, check=True)
+    verdicts = _fit_and_judge(models, criterion, folds, settings | {"out": out}, settings, check=True)
     for name, verdict in verdicts.items():
         if recovery:
             verdict.recovery = _recover(name, verdict, recovery, settings | {"out": out}, verdicts.files)
@@ -197,20 +195,18 @@ def _fit(models: Mapping[str, Any], settings: dict) -> Fits:
     return fits
 
 
-def _judge(
+def _fit_and_judge(
     models: Mapping[Any, Mapping[str, Any]], criterion: str, folds: int, settings: dict, refitting: dict, check: bool
 ) -> Verdicts:
     fits = _fit({f"{name} {kind}": model for name in models for kind, model in models[name].items()}, settings)
-    verdicts, scorers = Verdicts(), dict(CRITERIA)
+    verdicts, folding = Verdicts(), functools.partial(kfold, folds=folds, **_settings(refitting))
     verdicts.files = fits.files
-    if criterion == "kfold":
-        scorers["kfold"] = lambda posterior: kfold(posterior, folds, **_settings(refitting))
     for name, kinds in models.items():
         try:
             for kind in kinds:
                 if (error := fits.failures.get(f"{name} {kind}")) is not None:
                     raise ValueError(f"The {kind} fit failed: {error}")
-            verdict = _verdict({kind: fits[f"{name} {kind}"] for kind in kinds}, criterion, scorers)
+            verdict = judge({kind: fits[f"{name} {kind}"] for kind in kinds}, criterion, folding)
             if check:
                 verdict.checks = pd.concat({kind: check_fit(verdict.fits[kind]) for kind in RIVALS}, names=["model"])
             verdicts[name] = verdict
@@ -219,33 +215,6 @@ def _judge(
         except KeyboardInterrupt:
             raise Interrupted(None, fits) from None
     return verdicts
-
-
-def _of_spikes(fit: Posterior) -> Posterior:
-    """The fit, scored on its spikes alone. Otherwise a good account of the behaviour could win for a flat cell."""
-    if not (isinstance(fit.model, FullModel) and fit.model.ending):
-        return fit
-    return Posterior(fit.model.with_options(given_behaviour=True), fit.draws, fit.stats, fit.info)
-
-
-def _verdict(fits: dict[str, Posterior], criterion: str, scorers: Mapping[str, Any]) -> Verdict:
-    problems = [f"{kind.capitalize()}: {problem}" for kind, fit in fits.items() for problem in fit.problems()]
-    scores: dict[str, dict[str, Array]] = {name: {} for name in scorers}
-    for kind, fit in fits.items():
-        spikes = _of_spikes(fit)
-        jobs = {name: (score, spikes) for name, score in scorers.items() if kind in RIVALS or name == criterion}
-        for name, (score, scored) in (jobs | ({} if spikes is fit else {"joint": (loo, fit)})).items():
-            with warnings.catch_warnings(record=True, action="always", category=SamplingWarning) as caught:
-                scores.setdefault(name, {})[kind] = score(scored).pointwise
-            if name == criterion and kind in RIVALS:
-                problems += [f"{kind.capitalize()}: {warning.message}" for warning in caught or []]
-    differences = {name: Difference.between(each["stepping"], each["ramping"]) for name, each in scores.items()}
-    deciding, nulls = scores[criterion], [null for null in NULLS if null in fits]
-    over = {
-        null: Difference.between(deciding[RIVALS[differences[criterion].elpd < 0]], deciding[null]) for null in nulls
-    }
-    weights = evidence([deciding[kind] for kind in (*RIVALS, min(nulls, key=lambda null: over[null].elpd))]).tolist()
-    return Verdict(fits, criterion, differences, over["constant"], problems, None, over.get("course"), None, weights)
 
 
 def _recover(name: Any, verdict: Verdict, count: int, settings: dict, files: list[Path]) -> pd.DataFrame:
@@ -259,7 +228,7 @@ def _recover(name: Any, verdict: Verdict, count: int, settings: dict, files: lis
             f"{name} as {truth} {k + 1}": {kind: model.with_trials(trials) for kind, model in fitted.items()}
             for k, trials in enumerate(simulated)
         }
-        found = _judge(models, criterion, 0, settings, {}, check=False)
+        found = _fit_and_judge(models, criterion, 0, settings, {}, check=False)
         files += found.files
         choices = [one.choice for one in found.values()] + ["failed"] * len(found.failures)
         table.loc[truth] = [choices.count(choice) for choice in table.columns]

@@ -34,8 +34,13 @@ class Difference(NamedTuple):
         return cls(float(each.sum()), float(np.sqrt(each.size * each.var(ddof=1))) if each.size > 1 else np.inf)
 
     @property
+    def needed(self) -> float:
+        """The least difference that would be clear."""
+        return max(DECISIVE_ERRORS * self.se, LEAST_DIFFERENCE)
+
+    @property
     def _margin(self) -> float:
-        return abs(self.elpd) - max(DECISIVE_ERRORS * self.se, LEAST_DIFFERENCE)
+        return abs(self.elpd) - self.needed
 
     @property
     def clear(self) -> bool:
@@ -119,6 +124,12 @@ class Verdict:
     def choice(self) -> str:
         """One of "stepping", "ramping" and "undecided"."""
         return self.leaning if self.difference.clear and self.varies else "undecided"
+
+    @property
+    def leeway(self) -> float:
+        """By how much the models' scores would have to be wrong, for the choice to change."""
+        margins = [over.elpd - over.needed for over in self.over_nulls.values()]
+        return abs(min(abs(self.difference.elpd) - self.difference.needed, *margins))
 
     def failed_checks(self, kind: str) -> list[str]:
         """The checks of absolute fit that "stepping" or "ramping" fails."""

@@ -60,6 +60,24 @@ def test_a_verdict_needs_a_clear_lead_over_the_rival_and_the_null(difference, ov
     assert Verdict({}, "loo", {"loo": Difference(*difference)}, Difference(*over_constant), []).choice == choice
 
 
+@pytest.mark.parametrize("leeway, is_mended", [(0.1, True), (1e6, False)])
+def test_a_large_recordings_loo_is_mended_only_where_the_verdict_could_turn_on_it(monkeypatch, leeway, is_mended):
+    trials = simulate_cell("stepping", 12, bins=(10, 20), seed=1)
+    trials = mk.SpikeTrials.from_counts([counts + 6 * (k == 0) for k, counts in enumerate(trials)])
+    monkeypatch.setattr(Verdict, "leeway", leeway)
+    monkeypatch.setattr("mcmckit.models.spikes.judging.LARGE", 10)
+    verdict = mk.step_or_ramp(trials, plain=True, **SHORT)
+    rough, mended = ({k: mk.loo(fit, mend=mend).elpd for k, fit in verdict.fits.items()} for mend in (False, True))
+    assert rough["constant"] != mended["constant"]
+    scores = mended if is_mended else rough
+    assert verdict.over_constant.elpd == pytest.approx(scores[verdict.leaning] - scores["constant"])
+
+
+@pytest.mark.parametrize("lead, over_constant, leeway", [(20, 50, 10), (-9, 50, 1), (20, 11, 1), (3, -30, 40)])
+def test_the_leeway_is_the_least_change_that_alters_the_choice(lead, over_constant, leeway):
+    assert Verdict({}, "loo", {"loo": Difference(lead, 5)}, Difference(over_constant, 5), []).leeway == leeway
+
+
 @pytest.mark.parametrize(
     ("difference", "text"),
     [
