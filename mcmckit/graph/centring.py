@@ -19,8 +19,8 @@ import numpy as np
 
 from mcmckit.graph import structure, supports
 from mcmckit.graph.distributions.classical import Gaussian
-from mcmckit.graph.distributions.continuous import Normal
 from mcmckit.graph.distributions.multivariate import MultivariateNormal
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.elementwise import log, sqrt
 from mcmckit.graph.expression import Expr, constant, inputs_of, substitute
 from mcmckit.graph.functions import concatenate, recurrence

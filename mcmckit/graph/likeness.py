@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
-from mcmckit.graph.distributions import continuous
 from mcmckit.graph.distributions.base import Distribution
+from mcmckit.graph.distributions.bounded import Beta
 from mcmckit.graph.distributions.classical import Gaussian
 from mcmckit.graph.distributions.combinators import Truncated
 from mcmckit.graph.distributions.multivariate import ZeroSumNormal
+from mcmckit.graph.distributions.positive import Gamma, HalfCauchy, HalfNormal, HalfStudentT, LogNormal
+from mcmckit.graph.distributions.unbounded import Cauchy, Laplace, Logistic, Normal, StudentT
 from mcmckit.graph.elementwise import exp, log, sqrt
 from mcmckit.graph.expression import Expr, constant
 from mcmckit.graph.supports import Interval
@@ -19,7 +21,7 @@ class Likeness(NamedTuple):
 
 def likeness(prior: Distribution) -> Likeness | None:
     """It is exact for a normal or a log-normal prior, and None for one that has no centre and spread here."""
-    if isinstance(prior, continuous.LogNormal):
+    if isinstance(prior, LogNormal):
         return Likeness(prior.log_mean, 1 / (prior.log_sd * prior.log_sd))
     if isinstance(prior, ZeroSumNormal):
         # Its map keeps lengths, so its free elements are independent, with the same sd.
@@ -42,27 +44,27 @@ def likeness(prior: Distribution) -> Likeness | None:
 
 def sd_of(prior: Distribution) -> Expr | None:
     """The sd on the unconstrained scale, where that is one of the prior's own arguments."""
-    if isinstance(prior, continuous.LogNormal):
+    if isinstance(prior, LogNormal):
         return prior.log_sd
-    return prior.sd if isinstance(prior, continuous.Normal) else None
+    return prior.sd if isinstance(prior, Normal) else None
 
 
 def _on_own_scale(prior: Distribution) -> Likeness | None:
     match prior:
         case Gaussian():
             return Likeness(prior.mean, prior.precision)
-        case continuous.Normal():
+        case Normal():
             return Likeness(prior.mean, 1 / (prior.sd * prior.sd))
-        case continuous.StudentT() | continuous.Cauchy() | continuous.Laplace() | continuous.Logistic():
+        case StudentT() | Cauchy() | Laplace() | Logistic():
             return Likeness(prior.loc, 1 / (prior.scale * prior.scale))
-        case continuous.HalfNormal() | continuous.HalfCauchy() | continuous.HalfStudentT():
+        case HalfNormal() | HalfCauchy() | HalfStudentT():
             return _on_own_scale(prior.whole)
-        case continuous.LogNormal():
+        case LogNormal():
             median = exp(prior.log_mean)
             return Likeness(median, (median * prior.log_sd) ** -2)
-        case continuous.Gamma() if not prior.shape.is_constant:
+        case Gamma() if not prior.shape.is_constant:
             return Likeness(prior.shape / prior.rate, prior.rate * prior.rate / prior.shape)
-        case continuous.Beta():
+        case Beta():
             total = prior.alpha + prior.beta
             return Likeness(prior.alpha / total, total * total * (total + 1) / (prior.alpha * prior.beta))
         case Truncated():

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from mcmckit.graph import structure
 from mcmckit.graph.centring import parents_of
 from mcmckit.graph.distributions.classical import Gaussian
-from mcmckit.graph.distributions.continuous import Normal
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.elementwise import exp, multiply
 from mcmckit.graph.expression import Expr, in_order, inputs_of, substitute
 from mcmckit.graph.matrices import Linear

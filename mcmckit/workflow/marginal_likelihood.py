@@ -15,7 +15,7 @@ from mcmckit.diagnostics.bridge import Estimate, bridge
 from mcmckit.diagnostics.columns import SamplingWarning
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.combinators import Restricted
-from mcmckit.graph.distributions.continuous import Flat
+from mcmckit.graph.distributions.unbounded import Flat
 from mcmckit.graph.graph import Graph
 from mcmckit.interface.density import Density
 from mcmckit.interface.model import Model

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from mcmckit.graph.distributions.base import Distribution
+from mcmckit.graph.distributions.bounded import Uniform
 from mcmckit.graph.distributions.combinators import Ordered, Truncated
-from mcmckit.graph.distributions.continuous import Gamma, InverseGamma, Uniform
+from mcmckit.graph.distributions.positive import Gamma, InverseGamma
 from mcmckit.graph.graph import Graph
 from mcmckit.interface.model import Model
 from mcmckit.posterior.posterior import Posterior

@@ -18,6 +18,7 @@ from mcmckit.graph.restrict import alike_rows, restrict
 from mcmckit.graph.supports import Interval, PositiveDefinite, Simplex, Support, lower_factor_conditions
 from mcmckit.numerics.arrays import Array, Shape
 
+FLOATS = np.finfo(float)
 LARGE = 1e6
 """Past this shape or count, the terms of a textbook log density cancel to fewer than 8 decimals."""
 

@@ -17,8 +17,10 @@ from mcmckit.graph.distributions.base import (
     Real,
     RealVector,
 )
-from mcmckit.graph.distributions.continuous import Gamma, Normal, Weibull, log_beta
+from mcmckit.graph.distributions.bounded import log_beta
 from mcmckit.graph.distributions.discrete import NegativeBinomial, if_known, log_rising_of_counts
+from mcmckit.graph.distributions.positive import Gamma, Weibull
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.elementwise import log, log_gamma, square, xlogy
 from mcmckit.graph.expression import Expr, constant
 from mcmckit.graph.functions import logit

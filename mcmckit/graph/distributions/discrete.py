@@ -15,7 +15,7 @@ from mcmckit.graph.distributions.base import (
     Probability,
     Real,
 )
-from mcmckit.graph.distributions.continuous import log_odds
+from mcmckit.graph.distributions.bounded import log_odds
 from mcmckit.graph.elementwise import absorbing_multiply, log, log_gamma, log_poisson, xlogy
 from mcmckit.graph.expression import Expr, constant
 from mcmckit.graph.supports import Integers

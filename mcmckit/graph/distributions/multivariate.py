@@ -7,6 +7,7 @@ import numpy as np
 
 from mcmckit.graph import matrices, supports
 from mcmckit.graph.distributions.base import (
+    FLOATS,
     LOWER_FACTOR,
     Count,
     Distribution,
@@ -17,7 +18,6 @@ from mcmckit.graph.distributions.base import (
     Probabilities,
     RealVector,
 )
-from mcmckit.graph.distributions.continuous import FLOATS
 from mcmckit.graph.distributions.discrete import if_known
 from mcmckit.graph.elementwise import log, log_gamma, log_poisson, log_rising, square, xlogy
 from mcmckit.graph.expression import Expr

@@ -8,7 +8,7 @@ from mcmckit.graph import elementwise as ops
 from mcmckit.graph import structure
 from mcmckit.graph.distributions.base import Distribution, Domain, Positive, Probability, Real
 from mcmckit.graph.distributions.combinators import Truncated, interval_of
-from mcmckit.graph.distributions.continuous import LogNormal
+from mcmckit.graph.distributions.positive import LogNormal
 from mcmckit.graph.expression import Expr, constant
 from mcmckit.graph.supports import Integers, Interval, every
 from mcmckit.numerics.arrays import Array, Shape

@@ -10,7 +10,7 @@ from mcmckit.graph import supports
 from mcmckit.graph.centring import effects_among, spread_inputs
 from mcmckit.graph.distributions.classical import Gaussian
 from mcmckit.graph.distributions.combinators import Between
-from mcmckit.graph.distributions.continuous import Normal
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.expression import Expr
 from mcmckit.graph.gibbs.conjugacy import Family, conjugate_family
 from mcmckit.graph.gibbs.dependence import dependence, linked_sets

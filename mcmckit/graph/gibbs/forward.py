@@ -9,7 +9,7 @@ from collections.abc import Collection
 
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.combinators import Mixture, Ordered, Restricted, Truncated
-from mcmckit.graph.distributions.continuous import Flat
+from mcmckit.graph.distributions.unbounded import Flat
 from mcmckit.graph.expression import inputs_of
 from mcmckit.graph.graph import Graph
 from mcmckit.graph.terms import Term, Unknown

@@ -15,9 +15,11 @@ import numpy as np
 
 from mcmckit.graph import supports
 from mcmckit.graph.density import checked_init, explain
-from mcmckit.graph.distributions import classical, continuous, discrete, multivariate
+from mcmckit.graph.distributions import classical, discrete, multivariate
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.combinators import Truncated
+from mcmckit.graph.distributions.positive import Exponential, Gamma, LogNormal
+from mcmckit.graph.distributions.unbounded import Cauchy, Laplace, Logistic, Normal, StudentT
 from mcmckit.graph.expression import Expr, constant, in_order, substitute
 from mcmckit.graph.gibbs.dependence import dependence
 from mcmckit.graph.gibbs.placing import Placer
@@ -170,21 +172,21 @@ def _typical(prior: Distribution) -> tuple[Any, Any]:
     match prior:
         case Truncated():
             return _typical(prior.distribution)
-        case continuous.Normal() | classical.Gaussian():
+        case Normal() | classical.Gaussian():
             return prior.mean.value, np.minimum(prior.sd.value, 1)
-        case continuous.StudentT() | continuous.Cauchy() | continuous.Laplace() | continuous.Logistic():
+        case StudentT() | Cauchy() | Laplace() | Logistic():
             return prior.loc.value, np.minimum(prior.scale.value, 1)
         case multivariate.MultivariateNormal():
             return prior.mean.value, 1.0
         case classical.MultivariateT():
             return prior.loc.value, 1.0
-        case continuous.LogNormal():
+        case LogNormal():
             return np.exp(prior.log_mean.value), np.minimum(prior.log_sd.value, 1)
-        case continuous.Gamma():
+        case Gamma():
             # Of the values within an sd of the mean, the nearest to 1.
             mean, variation = prior.shape.value / prior.rate.value, prior.shape.value**-0.5
             return np.clip(1, mean * (1 - variation), mean * (1 + variation)), np.minimum(variation, 1)
-        case continuous.Exponential():
+        case Exponential():
             return np.minimum(1 / prior.rate.value, 1), 1.0
         case discrete.Poisson():
             return prior.rate.value + 0.5, 1.0

@@ -8,9 +8,12 @@ import numpy as np
 
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph import matrices, structure
-from mcmckit.graph.distributions import classical, continuous, discrete, multivariate
+from mcmckit.graph.distributions import classical, discrete, multivariate
 from mcmckit.graph.distributions.base import Distribution
+from mcmckit.graph.distributions.bounded import Beta, Uniform
 from mcmckit.graph.distributions.combinators import Mixture
+from mcmckit.graph.distributions.positive import Exponential, Gamma, LogNormal, Pareto, Weibull
+from mcmckit.graph.distributions.unbounded import Flat, Laplace, Logistic, StudentT
 from mcmckit.graph.expression import Expr
 from mcmckit.numerics.arrays import Array
 
@@ -85,26 +88,24 @@ FAMILIES = {
     "dcat": Family(lambda weights: classical.Choice(weights=weights), (1,)),
     "dnegbin": Family(lambda p, r: classical.Failures(p=p, successes=r)),
     "dpois": Family(lambda mean: discrete.Poisson(rate=_linked(mean))),
-    "dbeta": Family(lambda a, b: continuous.Beta(alpha=a, beta=b)),
-    "dchisqr": Family(lambda df: continuous.Gamma(shape=df / 2, rate=0.5)),
-    "ddexp": Family(lambda mean, rate: continuous.Laplace(loc=mean, scale=1 / _positive(rate, "the rate"))),
-    "dexp": Family(lambda rate: continuous.Exponential(rate=rate)),
+    "dbeta": Family(lambda a, b: Beta(alpha=a, beta=b)),
+    "dchisqr": Family(lambda df: Gamma(shape=df / 2, rate=0.5)),
+    "ddexp": Family(lambda mean, rate: Laplace(loc=mean, scale=1 / _positive(rate, "the rate"))),
+    "dexp": Family(lambda rate: Exponential(rate=rate)),
     "df": Family(lambda n, m: classical.VarianceRatio(numerator_df=n, denominator_df=m)),
-    "dflat": Family(lambda: continuous.Flat()),
-    "dgamma": Family(lambda shape, rate: continuous.Gamma(shape=shape, rate=rate)),
+    "dflat": Family(lambda: Flat()),
+    "dgamma": Family(lambda shape, rate: Gamma(shape=shape, rate=rate)),
     "dgen.gamma": Family(lambda shape, rate, power: classical.GeneralisedGamma(shape=shape, rate=rate, power=power)),
-    "dlnorm": Family(lambda mean, precision: continuous.LogNormal(log_mean=mean, log_sd=_scale(precision))),
-    "dlogis": Family(lambda mean, rate: continuous.Logistic(loc=mean, scale=1 / _positive(rate, "the rate"))),
+    "dlnorm": Family(lambda mean, precision: LogNormal(log_mean=mean, log_sd=_scale(precision))),
+    "dlogis": Family(lambda mean, rate: Logistic(loc=mean, scale=1 / _positive(rate, "the rate"))),
     "dnorm": Family(lambda mean, precision: classical.Gaussian(mean=mean, precision=precision)),
     "dnormmix": Family(_normal_mixture, (1, 1, 1)),
     "dnt": Family(_noncentral_t),
-    "dpar": Family(lambda shape, minimum: continuous.Pareto(shape=shape, minimum=minimum)),
-    "dt": Family(lambda mean, precision, df: continuous.StudentT(df=df, loc=mean, scale=_scale(precision))),
-    "dunif": Family(lambda lower, upper: continuous.Uniform(lower=lower, upper=upper)),
+    "dpar": Family(lambda shape, minimum: Pareto(shape=shape, minimum=minimum)),
+    "dt": Family(lambda mean, precision, df: StudentT(df=df, loc=mean, scale=_scale(precision))),
+    "dunif": Family(lambda lower, upper: Uniform(lower=lower, upper=upper)),
     "dweib": Family(
-        lambda shape, rate: continuous.Weibull(
-            shape=shape, scale=ops.exp(-ops.log(_positive(_linked(rate), "the rate")) / shape)
-        )
+        lambda shape, rate: Weibull(shape=shape, scale=ops.exp(-ops.log(_positive(_linked(rate), "the rate")) / shape))
     ),
     "ddirch": Family(lambda alpha: multivariate.Dirichlet(concentration=alpha), (1,), 1),
     "dmnorm": Family(

@@ -10,8 +10,8 @@ import numpy as np
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.classical import Certain
 from mcmckit.graph.distributions.combinators import Between, Restricted, Truncated
-from mcmckit.graph.distributions.continuous import Flat
 from mcmckit.graph.distributions.multivariate import Dirichlet, MultivariateNormal
+from mcmckit.graph.distributions.unbounded import Flat
 from mcmckit.graph.expression import Expr, constant, inputs_of, substitute
 from mcmckit.graph.functions import maximum, minimum
 from mcmckit.graph.graph import Graph

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from mcmckit.graph.distributions.continuous import Normal
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.interface.model import Model
 from mcmckit.interface.sampler import Run, RunLength, Solver
 from mcmckit.models.encoding.counts import ShapeLikelihood, expected_terms

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mcmckit.graph.distributions.continuous import Normal
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.functions import concatenate
 from mcmckit.graph.graph import Graph
 from mcmckit.models.encoding.counts import distribution

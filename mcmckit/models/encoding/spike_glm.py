@@ -10,7 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from mcmckit.diagnostics.time_rescaling import TimeRescaling, time_rescaling
-from mcmckit.graph.distributions.continuous import LogNormal, Normal
+from mcmckit.graph.distributions.positive import LogNormal
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.interface.density import Density
 from mcmckit.interface.model import Description, Model, ModelWarning, Values
 from mcmckit.interface.sampler import Sampler

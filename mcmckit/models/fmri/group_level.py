@@ -11,7 +11,8 @@ from scipy import linalg, stats
 import mcmckit
 from mcmckit.diagnostics.columns import SamplingWarning
 from mcmckit.graph.distributions.combinators import Mixture
-from mcmckit.graph.distributions.continuous import Cauchy, HalfCauchy, Normal
+from mcmckit.graph.distributions.positive import HalfCauchy
+from mcmckit.graph.distributions.unbounded import Cauchy, Normal
 from mcmckit.graph.graph import Graph
 from mcmckit.models.fmri.clusters import FORMING, Evidence, beyond, check_settings, find_clusters
 from mcmckit.models.fmri.contrasts import Contrast, contrast_vector, named_contrasts

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from mcmckit.graph.distributions.continuous import InverseGamma, Normal
+from mcmckit.graph.distributions.positive import InverseGamma
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.models.fmri.summaries import NOISE_SHAPE, NOISE_SHARE, PRIOR_WIDTH
 from mcmckit.models.fmri.voxel_model import VoxelModel
 from mcmckit.numerics.arrays import Array

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcmckit.graph.distributions.continuous import HalfNormal, InverseGamma, Normal
+from mcmckit.graph.distributions.positive import HalfNormal, InverseGamma
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.interface.model import Description, Values
 from mcmckit.models.population import base
 from mcmckit.models.population.covariance_kernels import largest_eigenvalues

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaln, gammaln, xlogy
 
-from mcmckit.graph.distributions.continuous import Gamma, HalfNormal, LogNormal
+from mcmckit.graph.distributions.positive import Gamma, HalfNormal, LogNormal
 from mcmckit.interface.conditionals import Conditionals
 from mcmckit.interface.mean_field import MeanFieldView
 from mcmckit.interface.model import Description, Values

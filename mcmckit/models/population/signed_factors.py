@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcmckit.graph.distributions.continuous import InverseGamma, Normal
+from mcmckit.graph.distributions.positive import InverseGamma
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.interface.conditionals import Conditionals
 from mcmckit.interface.mean_field import MeanFieldView
 from mcmckit.interface.model import Values

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaln, xlogy
 
-from mcmckit.graph.distributions.continuous import LogNormal
+from mcmckit.graph.distributions.positive import LogNormal
 from mcmckit.interface.model import Description, Values
 from mcmckit.models.counts import refuse_rates
 from mcmckit.models.population import base

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaln, xlogy
 
-from mcmckit.graph.distributions.continuous import Gamma, HalfNormal, Normal
+from mcmckit.graph.distributions.positive import Gamma, HalfNormal
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.interface.model import Values, batch_length
 from mcmckit.models.counts import refuse_rates
 from mcmckit.models.population import base, warps

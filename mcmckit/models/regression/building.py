@@ -8,7 +8,7 @@ import pandas as pd
 
 from mcmckit.graph import structure
 from mcmckit.graph.coordinates import spans
-from mcmckit.graph.distributions.continuous import Normal
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.elementwise import exp, sqrt
 from mcmckit.graph.expression import Expr, constant
 from mcmckit.graph.graph import Graph

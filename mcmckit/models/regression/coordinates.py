@@ -7,7 +7,8 @@ import numpy as np
 
 from mcmckit.graph.coordinates import Rerouted, Rotated, SoftlyPositive, knee_for, spans
 from mcmckit.graph.distributions.base import Distribution
-from mcmckit.graph.distributions.continuous import HalfNormal, Normal
+from mcmckit.graph.distributions.positive import HalfNormal
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.elementwise import sqrt
 from mcmckit.graph.expression import Expr, constant
 from mcmckit.graph.graph import Graph

@@ -8,8 +8,9 @@ from scipy import special
 
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.combinators import Truncated
-from mcmckit.graph.distributions.continuous import HalfNormal, HalfStudentT, Normal
 from mcmckit.graph.distributions.multivariate import LKJ
+from mcmckit.graph.distributions.positive import HalfNormal, HalfStudentT
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.interface.model import ModelWarning
 from mcmckit.models.regression.design import Design, Varying
 from mcmckit.models.regression.families import Family

@@ -12,8 +12,9 @@ import numpy as np
 
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph.distributions.base import Distribution, Probability, RealVector
-from mcmckit.graph.distributions.continuous import Beta, HalfNormal, LogNormal
+from mcmckit.graph.distributions.bounded import Beta
 from mcmckit.graph.distributions.multivariate import Dirichlet
+from mcmckit.graph.distributions.positive import HalfNormal, LogNormal
 from mcmckit.graph.distributions.responses import pick
 from mcmckit.graph.distributions.timing import Wiener
 from mcmckit.graph.expression import Expr, constant

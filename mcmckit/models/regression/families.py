@@ -7,16 +7,7 @@ from scipy import special
 
 from mcmckit.graph import functions
 from mcmckit.graph.distributions.base import Distribution
-from mcmckit.graph.distributions.continuous import (
-    Beta,
-    Gamma,
-    HalfStudentT,
-    LogNormal,
-    Normal,
-    StudentT,
-    Uniform,
-    Weibull,
-)
+from mcmckit.graph.distributions.bounded import Beta, Uniform
 from mcmckit.graph.distributions.discrete import (
     Bernoulli,
     BetaBinomialCounts,
@@ -25,8 +16,10 @@ from mcmckit.graph.distributions.discrete import (
     NegativeBinomial,
     Poisson,
 )
+from mcmckit.graph.distributions.positive import Gamma, HalfStudentT, LogNormal, Weibull
 from mcmckit.graph.distributions.responses import ExGaussian, Hurdle, OrderedLogistic, ShiftedLogNormal, ZeroInflated
 from mcmckit.graph.distributions.timing import VonMises
+from mcmckit.graph.distributions.unbounded import Normal, StudentT
 from mcmckit.models.regression.diffusion import WIENER
 from mcmckit.models.regression.parameters import Family as Family
 from mcmckit.models.regression.parameters import Parameter

@@ -10,7 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from mcmckit.graph.distributions.combinators import Truncated
-from mcmckit.graph.distributions.continuous import Exponential, HalfNormal, Normal, StudentT
+from mcmckit.graph.distributions.positive import Exponential, HalfNormal
+from mcmckit.graph.distributions.unbounded import Normal, StudentT
 from mcmckit.graph.elementwise import sqrt
 from mcmckit.graph.graph import Graph
 from mcmckit.interface.model import Description, Values

@@ -11,7 +11,7 @@ import numpy as np
 
 from mcmckit.graph import matrices, structure
 from mcmckit.graph.coordinates import Rerouted
-from mcmckit.graph.distributions.continuous import Normal
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.expression import Expr, constant
 from mcmckit.graph.graph import Graph
 from mcmckit.graph.supports import Interval

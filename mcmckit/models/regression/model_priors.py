@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mcmckit.graph.distributions.bounded import Uniform
 from mcmckit.graph.distributions.combinators import Truncated
-from mcmckit.graph.distributions.continuous import Flat, Normal, Uniform
+from mcmckit.graph.distributions.unbounded import Flat, Normal
 from mcmckit.models.priors import checked_priors
 from mcmckit.models.regression.default_priors import WIDTH, centre_and_sd, default_priors, link_scale, prior_draws
 from mcmckit.models.regression.design import Design

@@ -11,7 +11,7 @@ from mcmckit.graph import elementwise as ops
 from mcmckit.graph import functions
 from mcmckit.graph.coordinates import Rerouted, spans
 from mcmckit.graph.distributions.combinators import Ordered
-from mcmckit.graph.distributions.continuous import Normal
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.expression import Expr, constant
 from mcmckit.graph.graph import Graph
 from mcmckit.graph.supports import Increasing, Interval

@@ -13,7 +13,8 @@ import numpy as np
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph import functions
 from mcmckit.graph.distributions.base import Distribution
-from mcmckit.graph.distributions.continuous import Beta, LogNormal
+from mcmckit.graph.distributions.bounded import Beta
+from mcmckit.graph.distributions.positive import LogNormal
 from mcmckit.graph.expression import Expr
 from mcmckit.models.spikes.priors import mean_duration
 from mcmckit.numerics.arrays import Array

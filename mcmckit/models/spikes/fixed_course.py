@@ -9,7 +9,7 @@ import numpy as np
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph import functions
 from mcmckit.graph.distributions.base import Distribution
-from mcmckit.graph.distributions.continuous import Normal
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.expression import Expr, constant
 from mcmckit.models.spikes.constant import ConstantRate
 from mcmckit.models.spikes.full import FullModel

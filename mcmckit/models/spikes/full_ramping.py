@@ -9,7 +9,8 @@ from mcmckit.graph import elementwise as ops
 from mcmckit.graph import functions
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.combinators import Truncated
-from mcmckit.graph.distributions.continuous import LogNormal, Normal
+from mcmckit.graph.distributions.positive import LogNormal
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.expression import Expr
 from mcmckit.graph.graph import Graph
 from mcmckit.models.spikes.ending import late_rates, preferences

@@ -18,7 +18,8 @@ from mcmckit.graph import elementwise as ops
 from mcmckit.graph import functions
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.combinators import Truncated
-from mcmckit.graph.distributions.continuous import Gamma, Normal
+from mcmckit.graph.distributions.positive import Gamma
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.expression import Expr, constant
 from mcmckit.models.spikes.lattice import Lattice
 from mcmckit.models.spikes.priors import mean_rate

@@ -11,8 +11,10 @@ import numpy as np
 
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph.distributions.base import Distribution, Positive
+from mcmckit.graph.distributions.bounded import Beta
 from mcmckit.graph.distributions.combinators import Truncated
-from mcmckit.graph.distributions.continuous import Beta, Gamma, InverseGamma, LogNormal, Normal
+from mcmckit.graph.distributions.positive import Gamma, InverseGamma, LogNormal
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.expression import Expr
 from mcmckit.graph.supports import Interval
 from mcmckit.models.spikes.links import drive_for

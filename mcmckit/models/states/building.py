@@ -12,8 +12,10 @@ import numpy as np
 
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph import functions
-from mcmckit.graph.distributions.continuous import Beta, HalfNormal, LogNormal, Normal
+from mcmckit.graph.distributions.bounded import Beta
 from mcmckit.graph.distributions.multivariate import Dirichlet
+from mcmckit.graph.distributions.positive import HalfNormal, LogNormal
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.expression import Expr, constant
 from mcmckit.graph.graph import Graph
 from mcmckit.graph.matrices import Linear

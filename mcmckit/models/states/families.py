@@ -10,8 +10,9 @@ from scipy import special
 
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph import functions
-from mcmckit.graph.distributions import continuous, discrete
+from mcmckit.graph.distributions import discrete
 from mcmckit.graph.distributions.base import Distribution
+from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.expression import Expr, constant
 from mcmckit.numerics.arrays import Array
 
@@ -114,7 +115,7 @@ class Gaussian(Family):
         return np.ones_like(mean)
 
     def emission(self, predictor: Expr, spread: Any) -> Distribution:
-        return continuous.Normal(mean=predictor, sd=spread)
+        return Normal(mean=predictor, sd=spread)
 
     @staticmethod
     def _origin(y: Array) -> Array:
