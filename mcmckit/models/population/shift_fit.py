@@ -6,6 +6,7 @@ and a `phase` within one, and arrays over the grid run from the latest delay to 
 """
 
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, linalg, sparse
@@ -15,7 +16,6 @@ from scipy.special import gammaln, logsumexp, softmax
 from mcmckit.interface.mean_field import Ascent, MeanFieldView
 from mcmckit.models.population import base, gains, warps
 from mcmckit.models.population.warp_model import WarpModel
-from mcmckit.models.population.warp_validation import left_out_scores
 from mcmckit.numerics.arrays import Array
 from mcmckit.numerics.memory import require_memory
 from mcmckit.posterior.factors import Factor, GammaFactor, NormalFactor, PointFactor, QuantileFactor
@@ -24,6 +24,12 @@ GRID_POINTS = 400
 SD_POINTS = 200
 COARSE_SWEEPS = 15
 LEAST_AMPLITUDE = 0.02
+FOLDS = 10
+WIDTHS = 0.1, 0.5, 0.8, 1.2, 2, 3, 5, 8, 12
+"""The sds, in coefficients, by which a template may be smoothed. The first leaves it as it is."""
+SHARPEST = 0.6
+"""The grid can't place a peak whose sd is less than so many of its steps."""
+ALL = slice(None)
 
 
 class ShiftUpdates(MeanFieldView):
@@ -48,6 +54,18 @@ class SdGrid:
         """Take in the likelihood at each point, and return the log evidence."""
         self.weights = softmax(self.log_prior + log_likelihood)
         return logsumexp(self.log_prior + log_likelihood)
+
+
+class Templates(NamedTuple):
+    """The Gaussian q of the log coefficients (coefficient, neuron)."""
+
+    log_rate: Array
+    variance: Array
+    squares: Array
+    settled: Array
+    """For each neuron, the prior's sum of squares, and the number of coefficients that the data settle."""
+    log_ratio: float
+    """The log determinant of q's precision, less that of the prior's."""
 
 
 class ShiftFit(base.NewtonApproximation):
@@ -77,10 +95,10 @@ class ShiftFit(base.NewtonApproximation):
         self.gains = np.ones(self.chances.shape)
 
     def ascend(self, tolerance: float, max_sweeps: int, halted: Callable[[], bool]) -> Ascent:
-        """Align from coarse to fine, ascend, and then weigh the delays against templates that are freed of noise.
+        """Align from coarse to fine, ascend, and then weigh each trial's delays against other trials' templates.
 
         At first the templates are level beyond the window, where a few trials that are a cycle out would have only
-        each other to match. At the end, their chance wiggles would pass for information on the delays.
+        each other to match.
         """
         model = self.model
         edge = min(int(model.margin / model.spacing) + 1, (len(self.log_rate) - 1) // 2)
@@ -91,60 +109,89 @@ class ShiftFit(base.NewtonApproximation):
             steps = round(self.phases * (self.chances @ self.delays).mean())
             self.chances, self.gains = (np.roll(array, steps, axis=1) for array in (self.chances, self.gains))
             self.update_templates()
-            self.update_delays(np.pad(self.smoothed(width / model.spacing)[edge:-edge], ((edge, edge), (0, 0)), "edge"))
+            inner = smoothed(self.log_rate, width / model.spacing)[edge:-edge]
+            self.update_delays(*self.match(np.pad(inner, ((edge, edge), (0, 0)), "edge"), self.variance))
         ascent = super().ascend(tolerance, max_sweeps, halted)
-        places = (np.arange(model.length) + 0.5 - (self.chances @ self.delays)[:, None]) // model.spacing
-        widths, scores = left_out_scores(model.counts, model.mask, places.astype(int), 1 + len(places) // 100)
-        self.update_delays(self.smoothed(widths[scores.sum(axis=(1, 2)).argmax()]))
+        self.cross_fit()
         return ascent
 
-    def smoothed(self, width: float) -> Array:
-        return np.log(gaussian_filter1d(np.exp(self.log_rate), width, axis=0, mode="nearest"))
+    def cross_fit(self) -> None:
+        """Weigh the delays of each fold of the trials against templates that are fitted to the other folds.
+
+        A template that holds a trial's own spikes draws it to where it already is, so its interval is too narrow.
+        The templates' chance wiggles would pass for information too, so they are smoothed as far as they can be
+        before they predict the held-out trials clearly worse.
+        """
+        folds = [slice(first, None, FOLDS) for first in range(min(FOLDS, len(self.chances)))]
+        credits = np.array([self.credit(fold) for fold in folds])
+        templates = [self.fit_templates(*others) for others in credits.sum(axis=0) - credits]
+        best, chosen = np.full(len(self.chances), -np.inf), np.empty(0)
+        for width in WIDTHS:
+            matches = np.empty((2, *self.chances.shape))
+            for fold, own in zip(folds, templates):
+                matches[:, fold] = self.match(smoothed(own.log_rate + own.variance / 2, width), 0.0, fold)
+            self.update_delays(*matches)
+            best = max(best, self.scores, key=np.sum)
+            if (loss := best - self.scores).sum() > 2 * loss.std() * np.sqrt(len(loss)):
+                break
+            chosen = matches
+        self.update_delays(*chosen, sharpest=SHARPEST)
 
     def sweep(self) -> float:
-        return self.constant - self.update_templates() + self.update_delays(self.log_rate)
+        return self.constant - self.update_templates() + self.update_delays(*self.match(self.log_rate, self.variance))
 
     def by_lag(self, fine: Array) -> Array:
         """Part an axis of delays or template times (fine, ...) into (bin, phase × ...)."""
         return fine.reshape(len(fine) // self.phases, -1)
 
-    def update_templates(self) -> float:
-        """Credit spikes and exposure to the coefficients, and take Newton steps. Return q's divergence."""
-        model, (size, neurons) = self.model, self.log_rate.shape
-        chances = fft.rfft(self.by_lag(self.chances.T), self.span, axis=0).reshape(len(self.spectra), self.phases, -1)
-        spikes = fft.irfft(chances @ self.spectra, self.span, axis=0).reshape(-1, neurons).clip(0)
-        weights = self.chances * self.gains
-        seen = self.window.T @ self.by_lag(weights.T @ self.recorded) * len(weights) / weights.sum()
-        exposure = self.splines.T @ seen.reshape(-1, neurons)
+    def credit(self, trials: slice = ALL) -> tuple[Array, Array]:
+        """The spikes of some trials, and the time for which they were watched, at each (template time, neuron)."""
+        neurons, weights = self.log_rate.shape[1], self.chances * self.gains
+        chances = fft.rfft(self.by_lag(self.chances[trials].T), self.span, axis=0)
+        spikes = fft.irfft(chances.reshape(len(chances), self.phases, -1) @ self.spectra[:, trials], self.span, axis=0)
+        seen = self.window.T @ self.by_lag(weights[trials].T @ self.recorded[trials]) * len(weights) / weights.sum()
+        return spikes.reshape(-1, neurons).clip(0), seen.reshape(-1, neurons)
+
+    def fit_templates(self, spikes: Array, seen: Array) -> Templates:
+        """Take Newton steps from the present templates, with the spikes shared out among the coefficients."""
+        model, log_rate, variance, exposure = self.model, self.log_rate, self.variance, self.splines.T @ seen
+        coupling = 1 / (self.amplitude**2 * (1 - model.persistence**2))
+        diagonal = np.outer(np.r_[1, np.full(len(log_rate) - 2, 1 + model.persistence**2), 1], coupling)
         for _ in range(4):
-            typical = np.exp(self.log_rate)
+            typical = np.exp(log_rate)
             credited = typical * (self.splines.T @ (spikes / (self.splines @ typical)))
-            expected = exposure * np.exp(self.log_rate + self.variance / 2)
-            away, coupling = self.log_rate - model.baseline, 1 / (self.amplitude**2 * (1 - model.persistence**2))
-            diagonal = np.outer(np.r_[1, np.full(size - 2, 1 + model.persistence**2), 1], coupling)
+            expected = exposure * np.exp(log_rate + variance / 2)
+            away = log_rate - model.baseline
             pull = diagonal * away
             pull[1:] -= model.persistence * coupling * away[:-1]
             pull[:-1] -= model.persistence * coupling * away[1:]
-            step, variance, log_determinant = solve_tridiagonal(
+            step, inverse, log_determinant = solve_tridiagonal(
                 diagonal + expected, -model.persistence * coupling, credited - expected - pull
             )
-            self.log_rate += step.clip(-1, 1)
-            self.variance = (self.variance + variance) / 2
-        # MacKay's update: the prior's sum of squares should equal the number of coefficients that the data settle.
-        squares, settled = (away * pull).sum(axis=0), (variance * expected).sum(axis=0)
-        hyperprior = (self.amplitude / model.prior_argument("amplitude", "sd")) ** 2
-        divergence = np.sum(squares - settled + hyperprior - size * np.log(coupling)) + log_determinant
-        self.amplitude = np.maximum(self.amplitude * np.sqrt((squares + 1) / (settled + hyperprior)), LEAST_AMPLITUDE)
-        return (divergence - neurons * np.log(1 - model.persistence**2)) / 2
+            log_rate, variance = log_rate + step.clip(-1, 1), (variance + inverse) / 2
+        log_ratio = log_determinant - np.sum(len(log_rate) * np.log(coupling) + np.log(1 - model.persistence**2))
+        return Templates(log_rate, variance, (away * pull).sum(axis=0), (inverse * expected).sum(axis=0), log_ratio)
 
-    def update_delays(self, log_rate: Array) -> float:
-        """Weigh every delay of every trial, with the gain and `shift_sd` integrated out. Return the log evidence."""
-        neurons, self.shape = self.log_rate.shape[1], gains.concentration(0.0)
+    def update_templates(self) -> float:
+        """Fit the templates and their amplitudes to all the trials. Return q's divergence."""
+        self.log_rate, self.variance, squares, settled, log_ratio = self.fit_templates(*self.credit())
+        # MacKay's update: the prior's sum of squares should equal the number of coefficients that the data settle.
+        hyperprior = (self.amplitude / self.model.prior_argument("amplitude", "sd")) ** 2
+        self.amplitude = np.maximum(self.amplitude * np.sqrt((squares + 1) / (settled + hyperprior)), LEAST_AMPLITUDE)
+        return (np.sum(squares - settled + hyperprior) + log_ratio) / 2
+
+    def match(self, log_rate: Array, variance: Array | float, trials: slice = ALL) -> tuple[Array, Array]:
+        """Σ count × log(rate), and Σ rate, for each (trial, delay)."""
+        neurons = log_rate.shape[1]
         log_rates = fft.rfft(self.by_lag(np.log(self.splines @ np.exp(log_rate))), axis=0).conj()
-        matches = (log_rates.reshape(-1, self.phases, neurons) @ self.spectra.mT).conj()
+        matches = (log_rates.reshape(-1, self.phases, neurons) @ self.spectra[:, trials].mT).conj()
         fit = fft.irfft(matches, self.span, axis=0)[: self.lags].reshape(len(self.delays), -1).T
-        rates = self.by_lag(self.splines @ np.exp(log_rate + self.variance / 2))
-        expected = self.recorded @ (self.window @ rates).reshape(-1, neurons).T
+        rates = self.by_lag(self.splines @ np.exp(log_rate + variance / 2))
+        return fit, self.recorded[trials] @ (self.window @ rates).reshape(-1, neurons).T
+
+    def update_delays(self, fit: Array, expected: Array, sharpest: float = 0.0) -> float:
+        """Weigh every delay of every trial, with the gain and `shift_sd` integrated out. Return the log evidence."""
+        self.shape = gains.concentration(0.0)
         if self.gain_sd is not None:
             totals = (self.chances * expected).sum(axis=1)
             self.gain_sd.update(np.array([gains.log_likelihood(self.spikes, totals, sd) for sd in self.gain_sd.points]))
@@ -152,10 +199,13 @@ class ShiftFit(base.NewtonApproximation):
         shapes = self.shape + self.spikes
         fit = fit - shapes[:, None] * np.log1p(expected / self.shape)
         best = fit.max(axis=1)
-        evidence = np.sum(best + gammaln(shapes) - gammaln(self.shape) - self.spikes * np.log(self.shape))
-        likelihood = np.exp(np.maximum(fit - best[:, None], -200))
+        heights = best + gammaln(shapes) - gammaln(self.shape) - self.spikes * np.log(self.shape)
+        peaks = fit.argmax(axis=1).clip(1, len(self.delays) - 2)[:, None]
+        curvature = -np.diff(np.take_along_axis(fit, peaks + [-1, 0, 1], axis=1), 2)
+        likelihood = np.exp(np.maximum((fit - best[:, None]) / np.maximum(curvature * sharpest**2, 1), -200))
         marginal = likelihood @ self.delay_priors.T
-        evidence += self.shift_sd.update(np.log(marginal).sum(axis=0))
+        evidence = heights.sum() + self.shift_sd.update(np.log(marginal).sum(axis=0))
+        self.scores = heights + np.log(marginal @ self.shift_sd.weights)
         likely = self.shift_sd.weights > 1e-12
         self.chances = likelihood * (self.shift_sd.weights[likely] / marginal[:, likely] @ self.delay_priors[likely])
         self.gains = shapes[:, None] / (self.shape + expected)
@@ -166,7 +216,11 @@ class ShiftFit(base.NewtonApproximation):
         edges = np.append(self.delays[::-1] - step / 2, self.delays[0] + step / 2)
         delay = QuantileFactor.of_histogram(edges, self.chances[:, ::-1])
         centre, gain = delay.mean.mean(), (self.chances * self.gains).sum(axis=1)
-        factors: dict[str, Factor] = {"shift": QuantileFactor(delay.quantiles - centre)}
+        # A shift is measured from the mean of all the delays, and so shares in the doubt about each of them.
+        variance, trials = delay.sd**2, len(self.chances)
+        widening = np.sqrt(1 - 2 / trials + variance.sum() / trials**2 / variance)[:, None]
+        shift = (delay.mean - centre)[:, None] + widening * (delay.quantiles - delay.mean[:, None])
+        factors: dict[str, Factor] = {"shift": QuantileFactor(shift)}
         if self.gain_sd is not None:
             square = (self.chances * self.gains**2).sum(axis=1) * (1 + 1 / (self.shape + self.spikes))
             shape = gain**2 / (square - gain**2)
@@ -183,6 +237,10 @@ class ShiftFit(base.NewtonApproximation):
             "log_rate": NormalFactor(mean=self.log_rate.T, sd=self.variance.T**0.5),
             "template": GammaFactor(shape=shape, rate=shape / template),
         }
+
+
+def smoothed(log_rate: Array, width: float) -> Array:
+    return np.log(gaussian_filter1d(np.exp(log_rate), width, axis=0, mode="nearest"))
 
 
 def solve_tridiagonal(diagonal: Array, beside: Array, right: Array) -> tuple[Array, Array, float]:
