@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -163,7 +164,10 @@ class Designer:
     ) -> None:
         self.clock, self.trials, self.filters = clock, clock.trials, filters
         self.shared = [term for name, given in stimuli.items() for term in self._stimulus(name, given)]
-        self.shared += [term for name, given in events.items() for term in self._event(name, given)]
+        timed = [pair for name, given in events.items() for pair in self._event(name, given)]
+        for first, second in itertools.combinations(timed, 2):
+            self._refuse_copy(*first, *second)
+        self.shared += [term for term, _ in timed]
         self._sources: dict[str, Term] = {}
 
     def _blank(self, name: str, kind: str) -> Term:
@@ -189,13 +193,27 @@ class Designer:
             unit = float(1 / np.nanstd(values) / np.sqrt(len(blank.lags)))
             yield blank._replace(name=label, values=np.nan_to_num(values - rest), rest=rest, unit=unit)
 
-    def _event(self, name: str, given: Any) -> Iterator[Term]:
+    def _event(self, name: str, given: Any) -> Iterator[tuple[Term, Array]]:
+        """A term for each condition, with the trials and the bins (2, event) of its events."""
         blank, trials = self._blank(name, "event"), self.trials
         trial, bins = event_bins(name, given, self.clock, blank.lead, blank.tail)
         for place in np.unique(trials.condition[trial]):
             label = f"{name} {trials.conditions[place]}" if len(trials.conditions) > 1 else name
             own = trials.condition[trial] == place
-            yield blank._replace(name=label).at(trials.starts, trial[own], bins[own])
+            yield blank._replace(name=label).at(trials.starts, trial[own], bins[own]), np.array([trial, bins])[:, own]
+
+    def _refuse_copy(self, first: Term, first_events: Array, second: Term, second_events: Array) -> None:
+        """Two filters on the same events can share their effect in any way, at the lags that both have."""
+        low, high = max(first.lags[0], second.lags[0]), min(first.lags[-1], second.lags[-1])
+        one, other = (
+            events[:, (events[1] + high >= 0) & (events[1] + low < self.trials.lengths[events[0]])]
+            for events in (first_events, second_events)
+        )
+        if low <= high and one.size and np.array_equal(one, other):
+            raise ValueError(
+                f"The events {first.name!r} and {second.name!r} always fall in the same bins, so their effects can't "
+                "be told apart. Leave one out, or give them filters whose lags don't overlap."
+            )
 
     def _spikes(self, kind: str, unit: str) -> Term:
         blank, trials, column = self._blank(kind, kind), self.trials, self.trials.units.index(unit)

@@ -151,3 +151,15 @@ def clocked(times):
 def test_bad_input_is_refused_by_name(changes, message):
     with pytest.raises(ValueError, match=message):
         build(**changes)
+
+
+def test_two_names_for_the_same_events_are_refused_unless_their_lags_differ():
+    events = {"cue": [0.101, np.nan, 0.301], "tone": [0.102, np.nan, 0.302]}
+    for filters in {}, {"tone": mk.Filter(start=-0.1, end=0.2)}:
+        with pytest.raises(ValueError, match="'cue' and 'tone' always fall in the same bins"):
+            build(events=events, filters=filters)
+    for changes in (
+        {"filters": {"tone": mk.Filter(start=-0.2, end=-0.02)}},
+        {"events": events | {"tone": [0.1, 0, 0.2]}},
+    ):
+        assert {"cue", "tone"} < {term.name for term in build(**{"events": events} | changes).design.terms}
