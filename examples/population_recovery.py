@@ -1,7 +1,7 @@
 """Do the population models recover a known truth? About ten minutes.
 
-python examples/population_recovery.py [factors] [intervals] [matrices] [ranks] [trajectories] [warps] [gains]
-                                       [covariance] [neighbours] [sniffs]
+python examples/population_recovery.py [factors] [intervals] [matrices] [ranks] [trajectories] [warps] [shifts]
+                                       [gains] [covariance] [neighbours] [sniffs]
 
 The two studies of covariance need scikit-learn, and the sniffs need olfaction_pinene in the folder MCMCKIT_DATA.
 """
@@ -142,6 +142,33 @@ def warps(rng):
         print(f"{kind}: 95% HDIs cover", ", ".join(f"{np.mean(c):.1%} ({n})" for n, c in shares.items()))
 
 
+def shifts(rng):
+    """The default fit of shifts, for rough templates from the model's prior and for smooth bumps."""
+
+    def from_prior(trials, length, mean_count, priors=None):
+        blank = mk.TimeWarp(rng.poisson(mean_count, (trials, length, 12)), priors=priors)
+        truth = next(blank.each(blank.draw_prior(rng, 1)))
+        return blank.with_data(blank.simulate(truth, rng)), truth["shift"]
+
+    def bumps(trials, height):
+        delay = rng.normal(0, 2.5, trials)
+        away = np.arange(40)[:, None] - delay[:, None, None] - np.linspace(6, 34, 8)
+        return mk.TimeWarp(rng.poisson(0.1 + height * np.exp(-(away**2) / 12))), delay - delay.mean()
+
+    mild = {"amplitude": mk.HalfNormal(sd=1), "shift_sd": mk.HalfNormal(sd=2.5)}
+    cases = {
+        "The prior, 60 trials of 12 bins": lambda: from_prior(60, 12, 1),
+        "Sparse spikes, 60 trials of 30 bins": lambda: from_prior(60, 30, 0.15, mild),
+        "Sparse spikes, 10 trials of 30 bins": lambda: from_prior(10, 30, 0.15, mild),
+        "Strong bumps, 40 trials": lambda: bumps(40, 1.5),
+        "Weak bumps, 40 trials": lambda: bumps(40, 0.3),
+    }
+    for name, simulate in cases.items():
+        simulated = (simulate() for _ in range(60))
+        shares = [covered(mk.sample(model, seed=1), "shift", truth) for model, truth in simulated]
+        print(f"{name}: 95% HDIs cover {np.mean(shares):.1%} ± {np.std(shares) / 60**0.5:.1%} of the shifts")
+
+
 def covariance(rng):
     from sklearn.covariance import LedoitWolf
 
@@ -178,6 +205,6 @@ def sniffs(rng):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", mk.SamplingWarning)
     studies = {study.__name__: study for study in (factors, intervals, matrices, ranks, trajectories, warps, gains)}
-    studies |= {study.__name__: study for study in (covariance, neighbours, sniffs)}
+    studies |= {study.__name__: study for study in (shifts, covariance, neighbours, sniffs)}
     for name in sys.argv[1:] or studies:
         studies[name](np.random.default_rng(0))

@@ -16,6 +16,8 @@ from mcmckit.models.priors import described_priors, describing
 from mcmckit.numerics.arguments import as_array, mask_of, whole
 from mcmckit.numerics.arrays import Array, Shape
 from mcmckit.posterior.posterior import Posterior
+from mcmckit.recordings.recording import Recording
+from mcmckit.recordings.trials import SpikeTrials
 
 AXES = ("trial", "time", "neuron")
 Kind = TypeVar("Kind")
@@ -34,6 +36,11 @@ def numbers(name: str, values: ArrayLike, *layouts: tuple[str, ...]) -> Array:
     Masked cells keep what they held, so the caller must pass `values` to `checked_mask` or `require_unmasked`.
     """
     wanted = f"{name} must be an array of numbers, " + " or ".join(f"({', '.join(axes)})" for axes in layouts)
+    if isinstance(values, Recording | SpikeTrials):
+        raise ValueError(
+            f"{wanted}, not a {type(values).__name__}. A recording's .tensor(bin_width) makes one. Trajectories also "
+            "takes its .trials(bin_width=...), which may differ in length."
+        )
     try:
         array = np.asarray(values)
         array = array if array.dtype.kind in "biufc" else array.astype(float)

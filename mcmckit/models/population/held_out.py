@@ -23,6 +23,9 @@ class RankChoice(NamedTuple):
     rank: int
     table: "pd.DataFrame"
 
+    def __str__(self) -> str:
+        return f"{self.table.round(1)}\nThe lowest number that is not clearly worse than the best is {self.rank}."
+
 
 def hidden_neurons(recorded: Array, share: float, rng: np.random.Generator) -> Array:
     """A random share of the recorded pairs (trial, neuron), spread evenly over the trials."""

@@ -18,6 +18,7 @@ from mcmckit.models.population import base, gains, warps
 from mcmckit.models.population.warp_model import WarpModel
 from mcmckit.numerics.arrays import Array
 from mcmckit.numerics.memory import require_memory
+from mcmckit.posterior.factored import FactoredPosterior
 from mcmckit.posterior.factors import Factor, GammaFactor, NormalFactor, PointFactor, QuantileFactor
 
 GRID_POINTS = 400
@@ -40,6 +41,14 @@ class ShiftUpdates(MeanFieldView):
 
     def start(self, rng: np.random.Generator, init: Mapping[str, Array], members: slice) -> "ShiftFit":
         return ShiftFit(self.model, rng, self.model.starting_values(init).get("delay"))
+
+    def problems(self, posterior: FactoredPosterior) -> list[str]:
+        if (sd := float(posterior.mean("shift_sd"))) < self.model.length / 5:
+            return []
+        return [
+            f"The shifts have an sd of {sd:.1f} bins, so some probably lie beyond half the window of "
+            f"{self.model.length}, where the fit does not look. Use a longer window."
+        ]
 
 
 class SdGrid:
@@ -135,7 +144,7 @@ class ShiftFit(base.NewtonApproximation):
             if (loss := best - self.scores).sum() > 2 * loss.std() * np.sqrt(len(loss)):
                 break
             chosen = matches
-        self.update_delays(*chosen, sharpest=SHARPEST)
+        self.update_delays(chosen[0], chosen[1], SHARPEST)
 
     def sweep(self) -> float:
         return self.constant - self.update_templates() + self.update_delays(*self.match(self.log_rate, self.variance))
@@ -190,7 +199,10 @@ class ShiftFit(base.NewtonApproximation):
         return fit, self.recorded[trials] @ (self.window @ rates).reshape(-1, neurons).T
 
     def update_delays(self, fit: Array, expected: Array, sharpest: float = 0.0) -> float:
-        """Weigh every delay of every trial, with the gain and `shift_sd` integrated out. Return the log evidence."""
+        """Weigh every delay of every trial, with the gain and `shift_sd` integrated out. Return the log evidence.
+
+        `scores` has each trial's share of it. A peak whose sd is under `sharpest` steps of the grid is widened to that.
+        """
         self.shape = gains.concentration(0.0)
         if self.gain_sd is not None:
             totals = (self.chances * expected).sum(axis=1)
@@ -201,7 +213,7 @@ class ShiftFit(base.NewtonApproximation):
         best = fit.max(axis=1)
         heights = best + gammaln(shapes) - gammaln(self.shape) - self.spikes * np.log(self.shape)
         peaks = fit.argmax(axis=1).clip(1, len(self.delays) - 2)[:, None]
-        curvature = -np.diff(np.take_along_axis(fit, peaks + [-1, 0, 1], axis=1), 2)
+        curvature = -np.diff(np.take_along_axis(fit, peaks + np.arange(-1, 2), axis=1), 2)
         likelihood = np.exp(np.maximum((fit - best[:, None]) / np.maximum(curvature * sharpest**2, 1), -200))
         marginal = likelihood @ self.delay_priors.T
         evidence = heights.sum() + self.shift_sd.update(np.log(marginal).sum(axis=0))

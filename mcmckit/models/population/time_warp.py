@@ -19,12 +19,15 @@ from mcmckit.models.population.warp_validation import left_out_scores
 from mcmckit.numerics.arguments import as_array
 from mcmckit.numerics.arrays import Array
 from mcmckit.posterior.posterior import Posterior
+from mcmckit.samplers.gibbs import Gibbs
 from mcmckit.sampling.sample import sample
 
 if TYPE_CHECKING:
     import pandas as pd
 
 ALIGNING_DRAWS = 200
+FEWEST_FOR_MEAN_FIELD = 10
+"""With fewer trials, the doubt about the templates is too large for mean field to follow."""
 
 
 class Validation(NamedTuple):
@@ -46,8 +49,8 @@ class TimeWarp(WarpModel):
     - `gain` (trial): what multiplies all the trial's rates, with a mean of 1;
     - `template` (time, neuron): the expected count in each bin of the average trial.
 
-    Shifts are fitted by `MeanField`, or exactly by `Gibbs`, which the other kinds need.
-    An observation, for criteria and cross-validation, is one neuron on one trial.
+    Shifts of 10 or more trials are fitted by `MeanField`. Fewer trials, and the other kinds, get `Gibbs`, which is
+    exact. An observation, for criteria and cross-validation, is one neuron on one trial.
 
     Parameters
     ----------
@@ -87,6 +90,9 @@ class TimeWarp(WarpModel):
 
     def views(self) -> list[str]:
         return ["mean_field", "conditionals"] if self.kind == "shift" else ["conditionals"]
+
+    def default_sampler(self) -> Sampler | None:
+        return Gibbs() if len(self.mask) < FEWEST_FOR_MEAN_FIELD else None
 
     def run_length(self, sampler: Sampler) -> RunLength:
         if sampler.view == "mean_field":
@@ -179,5 +185,5 @@ class TimeWarp(WarpModel):
     def _left_out(self, neurons: Array, times: Array) -> Array:
         """The scores (trial, neuron) of some neurons' bins at these times, each at the smoothing that suits it."""
         places = (times // self.spacing).astype(int)
-        scores = left_out_scores(self.counts[..., neurons], self.mask[:, neurons], places)[1]
+        scores = left_out_scores(self.counts[..., neurons], self.mask[:, neurons], places)
         return scores[scores.sum(axis=1).argmax(axis=0), :, np.arange(neurons.sum())].T

@@ -47,10 +47,10 @@ class Trajectories(TrajectoryModel):
 
     Parameters
     ----------
-    counts : array (trial, time, neuron), or a list of arrays (time, neuron) of any lengths
+    counts : array (trial, time, neuron), or a list of arrays (time, neuron) of any lengths, or SpikeTrials
         Trials are lined up at their first bin. Results are as long as the longest, and `lengths` has each one's own.
-    dimensions : int
-        `choose_dimensions` compares it with lower numbers.
+    dimensions : int, optional
+        By default 8, or the number of neurons if that is less. `choose_dimensions` compares it with lower numbers.
     mask : array of bool, or a list of them, optional
         True where a cell is observed. The other cells may hold anything.
     family : "poisson" or "gaussian"

@@ -15,9 +15,10 @@ from mcmckit.models.population import base
 from mcmckit.models.population.paths import PathPrior, times
 from mcmckit.numerics.arrays import Array, Shape
 from mcmckit.numerics.memory import require_memory
+from mcmckit.recordings.trials import SpikeTrials
 
 FAMILIES = ("poisson", "gaussian")
-MOST_DIMENSIONS = 50
+USUAL_DIMENSIONS, MOST_DIMENSIONS = 8, 50
 LONGEST_TRIAL = 1000
 
 
@@ -27,7 +28,7 @@ class TrajectoryModel(base.PopulationModel):
     def __init__(
         self,
         counts: Any,
-        dimensions: int = 8,
+        dimensions: int | None = None,
         mask: Any = None,
         family: str = "poisson",
         priors: Mapping[str, Any] | None = None,
@@ -41,10 +42,13 @@ class TrajectoryModel(base.PopulationModel):
                 f"counts has trials of {array.shape[1]:,} bins, and the limit is {LONGEST_TRIAL:,}. Use wider bins, "
                 "or cut them into shorter trials."
             )
+        if isinstance(counts, SpikeTrials):
+            ids = {"trial": counts.ids} if len(set(counts.ids)) == len(counts) else {}
+            labels = {"neuron": counts.units, **ids, **(labels or {})}
         self.family, self.labels = family, base.checked_labels(labels, dict(zip(base.AXES, array.shape)))
         self._set_data(array, observed)
         self.lengths = array.shape[1] - np.argmax(np.flip(observed.any(axis=2), 1), axis=1)
-        self._set_dimensions(dimensions)
+        self._set_dimensions(min(USUAL_DIMENSIONS, array.shape[2]) if dimensions is None else dimensions)
         self._priors = {"time_scale": LogNormal(log_mean=np.log(np.clip(array.shape[1] / 6, 1, 20)), log_sd=1.0)}
         self._replace_priors(priors)
 
@@ -59,6 +63,9 @@ class TrajectoryModel(base.PopulationModel):
     def _set_data(self, array: Array, mask: Array) -> None:
         require_memory(64 * array.size, f"Trajectories of counts of shape {array.shape}")
         self.counts, self.mask = np.where(mask, array, 0.0).astype(float, copy=False), mask
+        if (missing := np.isnan(self.counts)).any():
+            where = ", ".join(map(str, np.argwhere(missing)[0]))
+            raise ValueError(f"counts[{where}] is nan. To leave such cells out, give mask=~np.isnan(counts).")
         cells = np.flatnonzero(self.counts)
         base.check_cells("counts", self.counts.flat[cells], cells, array.shape, counts=self.family == "poisson")
 
@@ -180,6 +187,8 @@ class TrajectoryModel(base.PopulationModel):
 
 def padded(counts: Any, mask: Any) -> tuple[Array, Array]:
     """The values (trial, time, neuron) and where they are observed. Short trials are filled out with masked bins."""
+    if isinstance(counts, SpikeTrials):
+        counts = np.split(counts.counts, counts.starts[1:-1])
     if not isinstance(counts, list | tuple) or not counts:
         array = base.numbers("counts", counts, base.AXES)
         observed = base.checked_mask(counts, mask, array.shape)

@@ -12,10 +12,10 @@ from mcmckit.numerics.arrays import Array
 WIDTHS = 8
 
 
-def left_out_scores(counts: Array, mask: Array, places: Array, every: int = 1) -> tuple[Array, Array]:
-    """Some widths of smoothing, and the multinomial log likelihoods (width, trial, neuron), less their constants.
+def left_out_scores(counts: Array, mask: Array, places: Array) -> Array:
+    """The multinomial log likelihoods (width of smoothing, trial, neuron), less their constants.
 
-    `places` (trial, time) say where each bin falls along the average trial. Only `every` nth trial is scored.
+    `places` (trial, time) say where each bin falls along the average trial.
     """
     places, totals = places - places.min(), counts.sum(axis=1)
     size, mean_count = places.max() + 1, (totals.sum(axis=0) + 0.5) / (mask.sum(axis=0) * counts.shape[1] + 1)
@@ -27,9 +27,9 @@ def left_out_scores(counts: Array, mask: Array, places: Array, every: int = 1) -
     # One imagined spike, at the neuron's mean rate, fills in what no other trial covers.
     all_spikes, all_exposure = blurs @ spikes + 1, blurs @ (visits.T @ mask) + 1 / mean_count
     scores = np.zeros((WIDTHS, *mask.shape))
-    for trial in range(0, len(places), every):
+    for trial in range(len(places)):
         own = np.zeros(spikes.shape)
         np.add.at(own, places[trial], counts[trial])
         rates = (all_spikes - blurs @ own) / (all_exposure - (blurs @ visits[trial])[..., None] * mask[trial])
         scores[:, trial] = (own * np.log(rates)).sum(axis=1) - totals[trial] * np.log(visits[trial] @ rates)
-    return widths, scores
+    return scores

@@ -75,6 +75,24 @@ def test_mean_field_agrees_with_gibbs():
         assert 0.8 < fast.sd(name).mean() / exact.sd(name).mean() < 1.35, name
 
 
+@pytest.mark.parametrize("mean_count, length, trials", [(3, 12, 60), (0.05, 30, 20)])
+def test_mean_field_covers_the_shifts_of_sharp_and_of_faint_responses(mean_count, length, trials):
+    rng, shares = np.random.default_rng(0), []
+    blank = mk.TimeWarp(rng.poisson(mean_count, (trials, length, 12)))
+    for truth in blank.each(blank.with_priors({"shift_sd": mk.HalfNormal(sd=length / 16)}).draw_prior(rng, 30)):
+        low, high = mk.sample(blank.with_data(blank.simulate(truth, rng)), seed=1).factors["shift"].hdi(0.95)
+        shares.append(np.mean((low <= truth["shift"]) & (truth["shift"] <= high)))
+    assert np.mean(shares) > 0.95 - 3 * stats.sem(shares)
+
+
+def test_a_handful_of_trials_are_sampled_and_shifts_beyond_reach_get_a_warning():
+    rng = np.random.default_rng(0)
+    model = mk.TimeWarp(bumps(rng, CENTRES - rng.normal(0, 12, (40, 1)), 8))
+    assert model.default_sampler() is None and isinstance(mk.TimeWarp(model.counts[:6]).default_sampler(), mk.Gibbs)
+    with pytest.warns(mk.SamplingWarning, match="Use a longer window"):
+        mk.sample(model, seed=1)
+
+
 def test_the_likelihood_is_a_direct_sum_whatever_the_counts():
     counts = np.random.default_rng(0).poisson(1, (3, 12, 2))
     counts[0], counts[1, 5, 0] = 0, 500

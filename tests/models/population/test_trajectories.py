@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from scipy.linalg import block_diag
@@ -157,3 +158,15 @@ def test_numbered_conditions_are_drawn_in_order_of_value(fitted):
     assert [text.get_text() for text in figure.legends[0].texts] == ["45", "90", "135"]
     first_mean = figure.axes[3].lines[0].get_ydata()
     np.testing.assert_allclose(first_mean, fitted[1].mean("trajectory")[angle == 45, :, 0].mean(axis=0))
+
+
+def test_a_recordings_trials_keep_their_lengths_and_names():
+    spikes = {"unit": ["a", "b", "a"], "trial": [7, 7, 9], "time": [0.01, 0.03, 0.05]}
+    recording = mk.read_spikes(pd.DataFrame(spikes), pd.DataFrame({"trial": [7, 9], "rt": [0.04, 0.06]}), end="rt")
+    model = mk.Trajectories(recording.trials(bin_width=0.02))
+    assert model.lengths.tolist() == [2, 3] and model.dimensions == 2 and model.counts[1, 2, 0] == 1
+    assert model.labels["trial"] == ["7", "9"] and model.labels["neuron"] == ["a", "b"]
+    with pytest.raises(ValueError, match=r"not a Recording. .*\.trials"):
+        mk.Trajectories(recording)
+    with pytest.raises(ValueError, match=r"counts\[0, 2, 0\] is nan. .*mask="):
+        mk.Trajectories(np.where(model.mask, model.counts, np.nan))
