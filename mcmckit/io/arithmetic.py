@@ -99,7 +99,8 @@ class Calculation:
             function = name.removeprefix("np.")
             if function not in (*FUNCTIONS, *STANDARDISERS):
                 raise ValueError(
-                    f"{name}() is not one of the functions allowed here: {', '.join([*FUNCTIONS, *STANDARDISERS])}."
+                    f"{name}() is not one of the functions allowed here: {', '.join([*FUNCTIONS, *STANDARDISERS])}. "
+                    f"If it is part of a column's name, put that name between backticks, as in `{name} (unit)`."
                 )
             return f"f_{function}("
         if (quoted or name) not in self.columns:

@@ -185,10 +185,10 @@ def as_numbers(values: pd.Series) -> Array:
     return converted.to_numpy(dtype=float, na_value=np.nan)
 
 
-def require(values: Array, valid: Array, table: pd.DataFrame, name: str, wanted: str) -> None:
+def require(values: Array, valid: Array, table: pd.DataFrame, name: str, wanted: str, advice: str = "") -> None:
     """Raise an error that shows the first value that is not valid."""
     if not valid.all():
-        raise ValueError(f"{name} must be {wanted}, but is {values[~valid][0]:g} in {rows_of(table, ~valid)}.")
+        raise ValueError(f"{name} must be {wanted}, but is {values[~valid][0]:g} in {rows_of(table, ~valid)}.{advice}")
 
 
 def stored_columns(table: pd.DataFrame) -> dict[str, Array]:

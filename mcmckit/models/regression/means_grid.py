@@ -99,7 +99,10 @@ class Predictors:
 
     def named(self, name: Any) -> str:
         """The predictor that a column's name, or a factor's in a formula, stands for."""
-        if not isinstance(name, str) or (key := self.aliases.get(name, name)) not in [*self.factors, *self.covariates]:
+        if not isinstance(name, str) or (key := self.aliases.get(name, name.strip("`"))) not in [
+            *self.factors,
+            *self.covariates,
+        ]:
             grouping = isinstance(name, str) and any(name in one.split(":") for one in self.model.coding.groups)
             raise ValueError(
                 f"{name!r} is not a factor or a covariate of this fit. Those are {[*self.factors, *self.covariates]}."

@@ -5,6 +5,7 @@ standard normal (Johnson 2007), so classical tests apply to them. Each test is j
 A misfit must be both clear and large enough to matter.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from scipy import special
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.censored import Censored
 from mcmckit.graph.expression import constant
-from mcmckit.io.columns import as_labels, as_numbers
+from mcmckit.io.columns import as_labels, as_numbers, holds_numbers
 from mcmckit.models.regression.evaluation import arguments_at
 from mcmckit.models.regression.regression import Regression, refuse_outdated
 from mcmckit.models.regression.specification import MAIN
@@ -46,9 +47,9 @@ class Misfit(NamedTuple):
 def misfits(posterior: Posterior) -> list[Misfit]:
     """What a regression's residuals show that it misses, each with the formula or family that would mend it.
 
-    It looks for a curved trend, overdispersion, excess zeros, unequal spreads, skew and heavy tails; for values
-    that pile up at a limit; and for levels whose data only bound their effect. In a diffusion model, it looks for
-    contaminants that follow the evidence.
+    It looks for a missing group effect, a curved trend, overdispersion, excess zeros, unequal spreads, skew and heavy
+    tails; for values that pile up at a limit; and for levels whose data only bound their effect. In a diffusion
+    model, it looks for contaminants that follow the evidence.
 
     Examples
     --------
@@ -75,7 +76,7 @@ def misfits(posterior: Posterior) -> list[Misfit]:
         spreads = [*_unequal_spreads(model, residuals)]
         # Unequal spreads would pass for heavy tails too.
         found = [*_shape(model, residuals, tails=not spreads), *spreads]
-    return [*unbounded, *_curves(model, residuals), *found]
+    return [*unbounded, *_related_rows(model, residuals), *_curves(model, residuals), *found]
 
 
 def cautions(posterior: Posterior) -> list[str]:
@@ -181,6 +182,37 @@ def _informed_guesses(model: Regression, draws: Any) -> Iterator[Misfit]:
             "them follow the drift. If the delay varies between trials, the delay and the drift come out too large.",
             'Compare with a fit that has "contaminants = 0", without the fastest trials that are at chance.',
         )
+
+
+def _related_rows(model: Regression, residuals: Array) -> Iterator[Misfit]:
+    """Rows of one group and one level that err together, and so are not independent evidence about the level.
+
+    Either the level's effect varies between the groups, or each level has its own groups under the same names.
+    """
+    spec, table = model.specification, model.table
+    formulas = [formula for name, formula in spec.formulas.items() if name not in spec.family.extras]
+    factors = [name for name, is_factor in model.predictors.items() if is_factor or table[name].nunique() == 2]
+    groups = dict.fromkeys(tuple(one.columns_of([group.factor])) for one in formulas for group in one.groups)
+    for group, factor in itertools.product(groups, factors):
+        own, cells = (
+            table.groupby(list(dict.fromkeys(columns)), observed=True, sort=False).ngroup().to_numpy()
+            for columns in (group, [*group, factor])
+        )
+        if not own.max() < cells.max() < len(cells) / 1.5:
+            continue
+        # How many times the variance of the cells' means is that which independent rows would give.
+        centred = residuals - residuals.mean(axis=1, keepdims=True)
+        excess = np.median(_means(centred, cells) ** 2 @ np.bincount(cells) / centred.var(axis=1)) / cells.max()
+        if excess > 1.5 and _chance_if_alike(residuals, cells) < LEVEL / len(groups) / len(factors):
+            name, level = ":".join(map(_written, group)), _written(factor)
+            term = level if table[factor].nunique() == 2 or not holds_numbers(table[factor]) else f"C({level})"
+            yield Misfit(
+                "Related rows",
+                f"Rows with the same {' and '.join([*group, factor])} err together, so the intervals for {factor} "
+                "are too narrow.",
+                f"If each {factor} has its own {group[-1]} under the same names, write {level}:{name} for {name} in "
+                f"the group terms. Otherwise let the effect vary, as in ({term} | {name}).",
+            )
 
 
 def _curves(model: Regression, residuals: Array) -> Iterator[Misfit]:

@@ -223,7 +223,9 @@ class Arguments:
         """A calculation's result in each row."""
         result = calculation(self._rows(calculation.columns), self.constants)
         values = np.broadcast_to(np.asarray(result, float), len(self.table))
-        require(values, np.isfinite(values), self.table, calculation.text.replace("`", ""), "finite")
+        zeros = "log" in calculation.text and bool(np.isneginf(values).any())
+        advice = ' Zero has no logarithm. For rates with zeros, fit the counts, with family="negative_binomial".'
+        require(values, np.isfinite(values), self.table, calculation.text.replace("`", ""), "finite", advice * zeros)
         return values
 
     def distribution(self, lower: Any = -np.inf, upper: Any = np.inf) -> Distribution:

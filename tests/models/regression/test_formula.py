@@ -100,6 +100,8 @@ def test_only_listed_functions_run(text, tmp_path):
         ("y ~ log(x", "never closed"),
         ("y ~ xx", "Did you mean 'x'"),
         ("y ~ log(x)", r"log\(x\) must be finite, but is nan in rows"),
+        ("log(0 * y) ~ x", "Zero has no logarithm"),
+        ("y ~ dose (mg)", "between backticks"),
         ("y ~ log(a)", "should hold numbers"),
         ("y ~ 0", "no terms"),
         ("y ~ I(9 ** 9 ** 9 ** 9)", "finite"),

@@ -121,3 +121,12 @@ def test_fast_trials_that_follow_the_drift_do_not_pass_for_guesses(informed):
     signed[:50] = signs * rng.uniform(0.1, 0.25, 50)
     found = mk.misfits(fit(signed, "choice_time(y > 0, abs(y)) ~ 1; start = 0.5", "wiener"))
     assert [misfit.name for misfit in found] == ["Informed guesses"] * informed
+
+
+def test_units_that_share_their_numbers_between_groups_are_noticed():
+    own = np.random.default_rng(1)
+    y = own.normal(size=(20, 2))[UNIT, (GROUP == "a").astype(int)] + own.normal(0, 0.5, ROWS)
+    found = mk.misfits(fit(y))[0]
+    assert found.name == "Related rows" and "group:unit for unit" in found.cure and "(group | unit)" in found.cure
+    for term in "(1 | group:unit)", "(group | unit)":
+        assert not mk.misfits(fit(y, f"y ~ x + group + {term}"))
