@@ -92,7 +92,12 @@ def _checked_events(given: Any, shift: float) -> pd.DataFrame:
     events = as_table(given)
     events = events.assign(modulation=events.get("modulation", 1.0))
     needed = "onset", "duration", "trial_type", "modulation"
-    if lacking := [name for name in needed if name not in events or events[name].isna().any()]:
+    if absent := [name for name in needed if name not in events]:
+        raise ValueError(
+            f"The events have no column {absent[0]!r}, only {list(as_table(given))}. They need onset and duration, in "
+            "seconds, and the condition in trial_type. A brief event has a duration of 0."
+        )
+    if lacking := [name for name in needed if events[name].isna().any()]:
         raise ValueError(f"Every event needs a value for {lacking}. read_events deals with those that have none.")
     if not np.isfinite(shift):
         raise ValueError(f"shift must be a number of seconds, not {shift!r}.")

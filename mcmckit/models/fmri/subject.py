@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from tqdm.auto import tqdm
 
 from mcmckit.diagnostics.columns import SamplingWarning
 from mcmckit.models.fmri import inputs
-from mcmckit.models.fmri.bids import Confounds
+from mcmckit.models.fmri.bids import Confounds, read_events
 from mcmckit.models.fmri.clusters import Evidence, beyond, check_settings, find_clusters, gaussian_evidence
 from mcmckit.models.fmri.contrasts import Contrast, contrast_vector, glm_contrast, named_contrasts
 from mcmckit.models.fmri.design import RESPONSES
@@ -207,8 +208,8 @@ def fit_events(
     Parameters
     ----------
     y : Images, array (scans,) or (scans, series), or a list with an array for each run
-    events : DataFrame, or a list with one for each run
-        As `read_events` returns it.
+    events : DataFrame or path, or a list with one for each run
+        As `read_events` returns it, or a file for it to read.
     tr : float
         The repetition time in seconds. Images may state their own.
     confounds : optional
@@ -250,6 +251,8 @@ def fit_events(
         raise ValueError(f"fit_events has no setting {sorted(unknown)}.")
     asked, images = Analysis(**analysis), y if isinstance(y, Images) else None
     if images is None:
+        if any(isinstance(part, str | Path) for part in (y[:1] if isinstance(y, list | tuple) else [y])):
+            raise ValueError("y must hold the scans, and not name their files. Give mk.Images(files, mask).")
         several = isinstance(events, list | tuple)
         listed = isinstance(y, list | tuple) and (several or any(getattr(part, "ndim", 0) == 2 for part in y))
         parts = [inputs.numbers(part, "y") for part in (y if listed else [y])]
@@ -265,7 +268,9 @@ def fit_events(
     for k, (own, table, mask) in enumerate(zip(_for_each_run(events, len(times), "events"), tables, left_out)):
         if isinstance(table, Confounds):
             table, mask = table.regressors, mask | (table.censored if len(table.censored) == len(mask) else False)
-        runs.append(Run(times[k], own, table, mask, f"Run {k + 1}"))
+        runs.append(
+            Run(times[k], read_events(own) if isinstance(own, str | Path) else own, table, mask, f"Run {k + 1}")
+        )
     experiment = Experiment(runs, high_pass, shift)
     asked.definitions(experiment)
     if images is not None:

@@ -123,6 +123,8 @@ class HiddenStates(StatesModel):
         def listed(names: Any) -> list[str]:
             return [names] if isinstance(names, str) else list(names or [])
 
+        if isinstance(name := options.get("animals"), str):
+            raise ValueError(f"To name the column that holds the animals, write animal={name!r}.")
         roles = {"inputs": listed(inputs), "transition_inputs": listed(transition_inputs), "animals": listed(animal)}
         family = options.get("family", "poisson")
         return cls(**from_table(table, listed(response), listed(sequence), family, **roles) | options)

@@ -179,7 +179,7 @@ def from_table(table: Any, response: list[str], sequence: list[str], family: str
         raise ValueError(f"{min(reused)!r} is a response, and can't also be an input. Shift it by a step first.")
     arguments: dict[str, Any] = {role: tables(numbers(names)) for role, names in roles.items() if names}
     responses = pd.concat([column(table, name) for name in response])
-    if family in ("bernoulli", "categorical") and not holds_numbers(responses) and not holds_truths(responses):
+    if _are_labels(responses, response, family):
         names = arguments["categories"] = levels_of(responses)
         places = {name: float(place) for place, name in enumerate(names)}
         values = {name: pd.Series(as_labels(table[name])).map(places).to_numpy(float) for name in response}
@@ -187,6 +187,30 @@ def from_table(table: Any, response: list[str], sequence: list[str], family: str
         values = numbers(response)
     arguments["sequences"] = tables(values)
     return arguments | ({"animals": as_labels(keys[animal[0]])[firsts]} if animal else {})
+
+
+def _are_labels(responses: pd.Series, columns: list[str], family: str) -> bool:
+    """Whether the responses name categories: text, or for two choices any codes but 0 and 1, such as -1 and 1."""
+    if holds_truths(responses):
+        return False
+    what = f"The response {', '.join(map(repr, columns))}"
+    if family not in ("bernoulli", "categorical"):
+        if means_factor(responses) and not holds_numbers(responses):
+            raise ValueError(
+                f"{what} has the labels {levels_of(responses)[:4]}, but the {family} family needs numbers. For "
+                'choices, give family="bernoulli" or "categorical" (--family).'
+            )
+        return False
+    if family == "bernoulli" and len(levels := levels_of(responses)) > 2:
+        labels = pd.Series(as_labels(responses))
+        rarest = labels[responses.notna().to_numpy()].value_counts().idxmin()
+        raise ValueError(
+            f"{what} has {len(levels)} values, {levels[:5]}, but the bernoulli family takes two. The rarest, "
+            f"{rarest!r}, is in {rows_of(responses, labels.to_numpy() == rarest)}. If it marks a trial without a "
+            'choice, leave those cells empty. For more than two choices, give family="categorical" (--family).'
+        )
+    recoded = family == "bernoulli" and responses.nunique() == 2 and not responses.dropna().isin([0, 1]).all()
+    return recoded or not holds_numbers(responses)
 
 
 def _warn_of_disorder(table: pd.DataFrame, firsts: Array) -> None:

@@ -138,3 +138,15 @@ def test_slips_that_would_change_an_effect_are_named():
         mk.fit_events(y - y.mean(axis=0) + 1e-9, events, 2, percent=True)
     with pytest.raises(ValueError, match="2 runs, but events has 1"):
         mk.fit_events([y, y], events, 2)
+
+
+def test_events_may_be_a_file_and_a_lacking_column_is_named(tmp_path):
+    events = pd.DataFrame({"onset": np.arange(0, 180, 17), "duration": 0, "trial_type": "tone"})
+    events.to_csv(tmp_path / "events.csv", index=False)
+    y = np.random.default_rng(0).normal(size=100)
+    fits = [mk.fit_events(y, given, tr=2, hrf="canonical") for given in (events, tmp_path / "events.csv")]
+    assert fits[0].contrasts["tone"].effect == fits[1].contrasts["tone"].effect
+    with pytest.raises(ValueError, match=r"no column 'trial_type', only \['onset', 'duration', 'condition'\]"):
+        mk.fit_events(y, events.rename(columns={"trial_type": "condition"}), tr=2)
+    with pytest.raises(ValueError, match=r"mk\.Images"):
+        mk.fit_events("bold.nii.gz", events)

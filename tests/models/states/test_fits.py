@@ -246,3 +246,25 @@ def test_a_table_out_of_order_or_with_bad_inputs_is_told_where():
         mk.HiddenStates.from_table(table, "y", "day", "side", family="bernoulli")
     with pytest.raises(ValueError, match="row 4 of the table"):
         mk.HiddenStates.from_table(table.assign(x=[1, 2, 3, 4, np.nan, 6]), "y", "day", "x", family="bernoulli")
+
+
+@pytest.mark.parametrize("codes", [(-1, 1), (1, 2), (2, 10)])
+def test_two_choices_may_have_any_codes(codes):
+    side = np.array([0, 1, 1, np.nan, 0, 1])
+    model = mk.HiddenStates.from_table({"side": codes[0] + side * np.ptp(codes)}, "side", family="bernoulli")
+    np.testing.assert_array_equal(model.series.values[:, 0], side)
+    assert model.design.categories == list(map(str, codes))
+
+
+@pytest.mark.parametrize(
+    "side, options, message",
+    [
+        (["L", "R", "miss", "L", "R"], {"family": "bernoulli"}, "The rarest, 'miss', is in row 2"),
+        ([-1, 1, np.nan, 0, -1, 1], {"family": "bernoulli"}, "The rarest, '0', is in row 3"),
+        (["L", "R"], {}, 'give family="bernoulli"'),
+        ([0, 1], {"animals": "mouse"}, "write animal='mouse'"),
+    ],
+)
+def test_a_table_of_choices_is_refused_in_its_own_terms(side, options, message):
+    with pytest.raises(ValueError, match=message):
+        mk.HiddenStates.from_table({"side": side}, "side", **options)
