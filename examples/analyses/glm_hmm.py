@@ -24,6 +24,8 @@ def read(path):
     """A row for each trial, with its `mouse`, `session`, `choice`, `rewarded_side` and inputs."""
     if not path.is_dir():
         trials = pd.read_csv(path)
+        if absent := [name for name in ["mouse", "session", "choice", "rewarded_side", *INPUTS] if name not in trials]:
+            raise ValueError(f"{path} has no columns {absent}. For another task, see docs/analyses/glm-hmm.md.")
         return trials.assign(cues=trials["cues"] / CUE_UNIT)
     x, y, mice, starts, sides = (
         np.load(path / f"direct_{name}.npy") for name in ("x", "y", "mouseIDs", "sessions", "trialTypes")
@@ -40,7 +42,8 @@ def describe(post, trials):
     """Print what each state does, and the reasons to doubt it."""
     model, summary = post.model, post.summary()
     chances = np.concatenate(model.state_probabilities(post))
-    trials = trials.assign(state=chances.argmax(axis=1), correct=trials["choice"] == trials["rewarded_side"])
+    correct = (trials["choice"] == trials["rewarded_side"]).astype(float).where(trials["choice"].notna())
+    trials = trials.assign(state=chances.argmax(axis=1), correct=correct)
     table = pd.DataFrame({"trials": trials.groupby("state").size(), "stay": np.diag(post.mean("transition"))})
     table["correct, laser off"] = trials[trials["laser"] == 0].groupby("state")["correct"].mean()
     table["correct, laser on"] = trials[trials["laser"] != 0].groupby("state")["correct"].mean()

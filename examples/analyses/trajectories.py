@@ -48,6 +48,8 @@ def published(folder):
 def read(path):
     """Counts and hand velocities in bins of `BIN_WIDTH`, and each trial's condition."""
     data = published(path) if path.is_dir() else np.load(path)
+    if absent := [name for name in ("counts", "hand_velocity", "condition", "bin_width") if name not in data]:
+        raise ValueError(f"{path} has no arrays {absent}. For another task, see docs/analyses/trajectories.md.")
     merged = round(BIN_WIDTH / data["bin_width"])
     if not np.isclose(merged * data["bin_width"], BIN_WIDTH):
         raise ValueError(f"Bins of {data['bin_width']} s can't be merged into bins of {BIN_WIDTH} s.")
@@ -79,7 +81,7 @@ def main(path, out, dimensions=DIMENSIONS):
     counts, velocity, condition = read(path)
     train = np.arange(len(counts)) % 4 != 3
     model = mk.Trajectories(counts[train])
-    choice = model.choose_dimensions(dimensions, seed=1)
+    choice = model.choose_dimensions({min(number, counts.shape[2]) for number in dimensions}, seed=1)
     post = mk.sample(model.with_dimensions(choice.rank), seed=1)
     print(f"{choice.table.round(1)}\n{post.model}")
     print("Time scales in ms:", (1000 * BIN_WIDTH * post.mean("time_scale")).round())
