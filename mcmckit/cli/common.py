@@ -4,23 +4,18 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import math
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 import mcmckit as mk
-from mcmckit.cli.table_options import add_table_arguments as add_table_arguments
-from mcmckit.cli.table_options import table_options as table_options
 from mcmckit.io.extras import require
 from mcmckit.io.results import ResultsFolder
 from mcmckit.io.tables import write_table
-from mcmckit.report import findings
-from mcmckit.report.text import as_text, estimates
 from mcmckit.sampling.sample import warn_of_problems
 from mcmckit.workflow.kept_fits import Job, KeptFit
 
@@ -40,15 +35,50 @@ SAMPLERS = {
 }
 GENERAL_SAMPLERS = ("nuts", "metropolis", "gibbs", "smc", "pathfinder", "advi", "laplace")
 RESULTS = ("report.html", "summary.csv", "fit.nc")
-LONGEST_PRINTED = 20
 DEFAULT_SEED = 1
 
 
-def add_sampling_arguments(parser: argparse.ArgumentParser, samplers: Iterable[str] = GENERAL_SAMPLERS) -> None:
-    group = parser.add_argument_group("sampling (by default, what suits the model)")
-    group.add_argument("--sampler", choices=list(samplers), type=str.lower, help="the method of fitting")
+def add_table_arguments(parser: argparse.ArgumentParser) -> None:
+    """How to read a table whose form is in doubt."""
+    group = parser.add_argument_group("reading tables")
     group.add_argument(
-        "--target-accept", type=float, metavar="P", help="use NUTS with this acceptance rate; try 0.99 if draws diverge"
+        "--decimal",
+        choices=[".", ","],
+        metavar="MARK",
+        help="the decimal mark, a point or a comma, if the numbers can be read in two ways",
+    )
+    group.add_argument("--encoding", default="utf-8-sig", help="the encoding of a text file (default: UTF-8)")
+    group.add_argument("--sheet", help="the name of the sheet to read from a workbook")
+    group.add_argument("--delimiter", metavar="CHAR", help="the character between cells, or 'tab'")
+    group.add_argument(
+        "--header-line", type=int, metavar="N", help="the number of the line that names the columns, counting from 1"
+    )
+    group.add_argument(
+        "--quotes",
+        choices=["enclose", "literal"],
+        help="whether quotation marks enclose cells, or are ordinary characters",
+    )
+    group.add_argument(
+        "--summary-rows",
+        choices=["drop", "keep"],
+        help="whether to drop or keep rows that look like summaries, such as Mean and SD",
+    )
+
+
+def table_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keywords for `read_table`."""
+    names = ("decimal", "encoding", "sheet", "delimiter", "header_line", "quotes", "summary_rows")
+    return {name: getattr(arguments, name) for name in names}
+
+
+def add_sampling_arguments(parser: argparse.ArgumentParser, samplers: Iterable[str] = GENERAL_SAMPLERS) -> None:
+    group = parser.add_argument_group("sampling (the defaults are chosen to suit the model)")
+    group.add_argument("--sampler", choices=list(samplers), type=str.lower, help="the algorithm that fits the model")
+    group.add_argument(
+        "--target-accept",
+        type=float,
+        metavar="P",
+        help="use NUTS with this target acceptance rate; try 0.99 if there are divergences",
     )
     for name, meaning in [
         ("draws", "the number of draws to keep from each chain"),
@@ -58,7 +88,10 @@ def add_sampling_arguments(parser: argparse.ArgumentParser, samplers: Iterable[s
         group.add_argument(f"--{name}", type=int, metavar="N", help=meaning)
     group.add_argument("--chains", type=int, default=4, metavar="N", help="the number of chains (default: 4)")
     group.add_argument(
-        "--threads", type=int, metavar="N", help="the most threads to use; the result does not depend on it"
+        "--threads",
+        type=int,
+        metavar="N",
+        help="the largest number of threads to use; the result does not depend on it",
     )
     group.add_argument(
         "--seed", type=int, default=DEFAULT_SEED, metavar="N", help=f"the random seed (default: {DEFAULT_SEED})"
@@ -76,7 +109,9 @@ def sampling_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def add_scheduler_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="run the fits on the Dask cluster with this scheduler")
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="run the fits on the Dask cluster whose scheduler has this address"
+    )
 
 
 @contextlib.contextmanager
@@ -99,7 +134,11 @@ def _folder(name: str) -> Path:
 def add_output_arguments(parser: argparse.ArgumentParser, default: str | None = None) -> None:
     group = parser.add_argument_group("output")
     group.add_argument(
-        "--out", type=_folder, default=default, metavar="DIR", help="a folder for the report, the summary and the fit"
+        "--out",
+        type=_folder,
+        default=default,
+        metavar="DIR",
+        help="write the report and the other results to this folder" + f" (default: {default})" * bool(default),
     )
     group.add_argument(
         "--figures", choices=["svg", "pdf"], type=str.lower, help="also save the report's figures as vector files"
@@ -148,28 +187,21 @@ def sample(folder: ResultsFolder | None, model: mk.Model, threads: int | None = 
     return warn_of_problems(posterior)
 
 
-def print_finding(
-    posterior: mk.Posterior,
-    ropes: Mapping[str, tuple[float, float]] | None = None,
-    about: str = "",
-    asked: Iterable[str] = (),
-) -> None:
-    """Print what a report starts with: the finding, any reason to doubt it, and the data and the model."""
-    doubts = ["Do not rely on this until the warnings about the fit are resolved."] * bool(posterior.problems())
-    data = [" ".join(findings.data_in_words(posterior)), about]
-    for lines in (findings.findings(posterior, ropes, asked), doubts + findings.cautions(posterior), data):
-        if any(lines):
-            print("\n".join(filter(None, lines)), end="\n\n")
+def saved_fit(name: str) -> Path | None:
+    """The file of a saved fit, if that is what the name gives, by itself or as a results folder."""
+    path = Path(name)
+    return path / "fit.nc" if path.is_dir() else path if path.suffix == ".nc" else None
 
 
-def print_summary(posterior: mk.Posterior, ropes: Mapping[str, tuple[float, float]] | None = None) -> None:
-    """Print the main estimates, and then each group's effects. Long arrays are only named."""
-    main, later = findings.main_and_effects(posterior)
-    print(as_text(estimates(posterior.summary(main), ropes=ropes)))
-    if short := [name for name in later if math.prod(posterior.shape(name)) <= LONGEST_PRINTED]:
-        print(f"\n{as_text(estimates(posterior.summary(short), ropes=ropes))}")
-    if long := [name for name in later if name not in short]:
-        print(f"Not shown, but in the summary that --out writes: {', '.join(long)}")
+def named_values(texts: Iterable[str], option: str, example: str) -> dict[str, list[str]]:
+    """The values of an option that is written NAME=VALUE and may be repeated, by name."""
+    found: dict[str, list[str]] = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not (equals and name.strip()):
+            raise ValueError(f"{option} takes a name, an equals sign and a value, such as {example}, not {text!r}.")
+        found.setdefault(name.strip(), []).append(value.strip())
+    return found
 
 
 def write_summary(folder: ResultsFolder, summary: pd.DataFrame) -> None:
@@ -182,4 +214,8 @@ def finish(folder: ResultsFolder, report: Report) -> None:
     if folder.figure_format:
         report.write_figures(folder / "figures", folder.figure_format)
     folder.publish()
-    print(f"The results are in {folder.path}; open {folder.path / 'report.html'}", file=sys.stderr)
+    say_where(folder.path)
+
+
+def say_where(folder: Path) -> None:
+    print(f"The results are in {folder}; open {folder / 'report.html'}", file=sys.stderr)

@@ -2,12 +2,12 @@
 
 import argparse
 import re
-import sys
 from typing import Any
 
 import pandas as pd
 
-from mcmckit.cli.common import DEFAULT_SEED
+from mcmckit.cli import printing
+from mcmckit.cli.common import DEFAULT_SEED, say_where
 from mcmckit.io.results import ResultsFolder
 from mcmckit.models.fmri.maps import Maps
 from mcmckit.models.fmri.output import write_files
@@ -18,30 +18,91 @@ from mcmckit.report.text import as_text
 
 def add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("clusters").add_argument
-    add("--threshold", type=float, default=0.0, metavar="X", help="look for effects beyond this size")
-    add("--error-rate", type=float, default=0.05, metavar="P", help="the chance of any false cluster (default: 0.05)")
+    add(
+        "--threshold",
+        type=float,
+        default=0.0,
+        metavar="X",
+        help="look for effects that are larger than this, in either direction (default: 0)",
+    )
+    add(
+        "--error-rate",
+        type=float,
+        default=0.05,
+        metavar="P",
+        help="the family-wise error rate: the chance of any false cluster (default: 0.05)",
+    )
 
 
 def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("analysis").add_argument
-    add("--contrast", action="append", metavar="[NAME=]SUM", help='such as "house - face" (default: each condition)')
-    add("--hrf", choices=SHAPES, default="estimated", metavar="NAME", help=f"the response: {', '.join(SHAPES)}")
+    add, shapes = parser.add_argument_group("analysis").add_argument, ", ".join(SHAPES)
+    add(
+        "--contrast",
+        action="append",
+        metavar="[NAME=]SUM",
+        help='a contrast to map, such as "house - face"; may be repeated (default: each condition)',
+    )
+    add(
+        "--hrf",
+        choices=SHAPES,
+        default="estimated",
+        metavar="NAME",
+        help=f"the shape of the haemodynamic response: {shapes} (default: estimated)",
+    )
     add("--percent", action="store_true", help="measure effects in percent of each voxel's mean in each run")
-    add("--smooth", type=float, default=0.0, metavar="MM", help="blur the images to this full width at half maximum")
+    add(
+        "--smooth",
+        type=float,
+        default=0.0,
+        metavar="MM",
+        help="smooth the images with a Gaussian of this full width at half maximum",
+    )
     add("--spatial", action="store_true", help="give each map a spatial prior, whose smoothness is learnt")
-    add("--order", nargs="+", metavar="P", help="an AR order, or a range such as 0-5 (default: lags that cover 6 s)")
-    add("--shift", type=float, default=0.0, metavar="SECONDS", help="add this to every onset")
-    add("--condition-column", default="trial_type", metavar="NAME", help="the events' column of conditions")
+    add(
+        "--order",
+        nargs="+",
+        metavar="P",
+        help="the order of the autoregressive (AR) noise, or a range to choose from, such as 0-5 (default: enough "
+        "lags to cover 6 s)",
+    )
+    add("--shift", type=float, default=0.0, metavar="SECONDS", help="add this to every event's onset")
+    add(
+        "--condition-column",
+        default="trial_type",
+        metavar="NAME",
+        help="the column of the events files that names the conditions (default: trial_type)",
+    )
     add("--high-pass", type=float, default=0.01, metavar="HZ", help="model drifts slower than this (default: 0.01)")
-    add("--confound-columns", nargs="+", metavar="NAME", help='names or patterns, such as "trans_*" (default: motion)')
-    add("--max-displacement", type=float, metavar="MM", help="censor scans with a larger framewise displacement")
+    add(
+        "--confound-columns",
+        nargs="+",
+        metavar="NAME",
+        help='the confounds to use, as names or patterns such as "trans_*" (default: the six motion parameters)',
+    )
+    add(
+        "--max-displacement",
+        type=float,
+        metavar="MM",
+        help="leave out scans whose framewise displacement is larger than this",
+    )
     add_cluster_arguments(parser)
 
 
 def add_running_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--threads", type=int, metavar="N", help="the most threads to use; the result does not depend on it")
-    add("--seed", type=int, default=DEFAULT_SEED, metavar="N", help=f"for the null maps (default: {DEFAULT_SEED})")
+    add(
+        "--threads",
+        type=int,
+        metavar="N",
+        help="the largest number of threads to use; the result does not depend on it",
+    )
+    add(
+        "--seed",
+        type=int,
+        default=DEFAULT_SEED,
+        metavar="N",
+        help=f"the random seed for the test of the clusters (default: {DEFAULT_SEED})",
+    )
 
 
 def orders(words: list[str]) -> list[int]:
@@ -63,12 +124,12 @@ def analysis_options(arguments: argparse.Namespace) -> dict[str, Any]:
 def show_and_write(maps: Maps, folder: ResultsFolder) -> None:
     """Print what was found, and publish the files."""
     assert maps.clusters is not None
-    print("\n".join(finding(maps, name) for name in maps.contrasts))
+    data = [maps.info["model"], as_text(pd.DataFrame({"count": maps.info["counts"]}))]
+    printing.print_opening([finding(maps, name) for name in maps.contrasts], data, bool(maps.problems))
     if len(maps.clusters):
-        print(f"\nThe largest clusters\n{as_text(maps.clusters.groupby('contrast').head(3).set_index('contrast'))}")
+        print(f"The largest clusters\n{as_text(maps.clusters.groupby('contrast').head(3).set_index('contrast'))}\n")
     if maps.response is not None:
-        print(f"\n{maps.response}")
-    print(f"\n{maps.info['model']}\n{as_text(pd.DataFrame({'count': maps.info['counts']}))}")
+        print(maps.response)
     write_files(maps, folder.staging, folder.figure_format)
     folder.publish()
-    print(f"The results are in {folder.path}; open {folder.path / 'report.html'}", file=sys.stderr)
+    say_where(folder.path)

@@ -16,6 +16,16 @@ import mcmckit
 COMMANDS = {path.stem: path for path in sorted(Path(__file__).with_name("commands").glob("[!_]*.py"))}
 
 
+class _ShortUsage(argparse.RawDescriptionHelpFormatter):
+    """The usage line has only what is required, so that the examples fit on the first screen."""
+
+    def add_usage(self, usage: Any, actions: Any, groups: Any, prefix: str | None = None) -> None:
+        needed = [action for action in actions if action.required or not action.option_strings]
+        super().add_usage(
+            usage, [*needed, argparse.Action([], "options", nargs="?")] if prefix is None else needed, [], prefix
+        )
+
+
 def _parser(words: list[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="mcmckit",
@@ -28,10 +38,7 @@ def _parser(words: list[str]) -> argparse.ArgumentParser:
         # Only the chosen command is imported, so that none waits for the others' libraries.
         description = ast.get_docstring(ast.parse(path.read_text(encoding="utf-8"))) or ""
         command = commands.add_parser(
-            name,
-            help=description.partition("\n")[0],
-            description=description,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
+            name, help=description.partition("\n")[0], description=description, formatter_class=_ShortUsage
         )
         if words[:1] == [name]:
             module = importlib.import_module(f"mcmckit.cli.commands.{name}")

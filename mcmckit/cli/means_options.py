@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 import mcmckit as mk
+from mcmckit.cli import common
+from mcmckit.models.regression.in_words import means_in_words
 from mcmckit.models.regression.means import predictors_of
 from mcmckit.models.regression.means_grid import Predictors
-from mcmckit.report.findings import estimate_in_words
 from mcmckit.report.text import as_text, estimates
+from mcmckit.workflow.progress import with_progress
 
 if TYPE_CHECKING:
     from mcmckit.report.html import Report
@@ -27,42 +30,52 @@ NOTE = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("marginal means and contrasts")
     group.add_argument(
-        "--means", action="append", default=[], metavar="TERM", help="the mean of each cell, such as of group:phase"
+        "--means",
+        action="append",
+        default=[],
+        metavar="TERM",
+        help="give the mean at each level of a factor, or of several, as in group:phase",
     )
-    group.add_argument("--pairwise", action="append", default=[], metavar="TERM", help="contrast each pair of levels")
+    group.add_argument(
+        "--pairwise", action="append", default=[], metavar="TERM", help="compare each pair of levels of this factor"
+    )
     group.add_argument(
         "--contrast",
         action="append",
         default=[],
         nargs=3,
         metavar=("TERM", "FIRST", "SECOND"),
-        help="the first level's mean minus the second's",
+        help="compare two levels of a factor: the first one's mean minus the second's",
     )
     group.add_argument(
-        "--within", action="append", default=[], metavar="NAME", help="make the contrasts at each level of this"
+        "--within",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="make the comparisons separately at each level of this factor",
     )
     group.add_argument(
-        "--at", action="append", default=[], metavar="NAME=VALUE", help="a value or a level to use; may be repeated"
+        "--at",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="hold a predictor at this value or level; may be repeated",
     )
     group.add_argument("--slope", metavar="NAME", help="give slopes against this covariate, in place of means")
-    group.add_argument("--parameter", metavar="NAME", help="give the means of this parameter, such as sigma")
     group.add_argument(
-        "--scale", choices=["response", "link"], help="(default: response for means, and link for contrasts)"
+        "--parameter",
+        metavar="NAME",
+        help="give the means of another parameter, such as sigma, in place of those of the response",
+    )
+    group.add_argument(
+        "--scale",
+        choices=["response", "link"],
+        help="the scale of the results (default: response for means, and link for contrasts)",
     )
 
 
 def asked(arguments: argparse.Namespace) -> bool:
     return any(getattr(arguments, name, None) for name in ("means", "pairwise", "contrast", "slope"))
-
-
-def _at(arguments: argparse.Namespace) -> dict[str, list[str]]:
-    at: dict[str, list[str]] = {}
-    for text in arguments.at:
-        name, equals, value = text.partition("=")
-        if not equals:
-            raise ValueError(f"--at takes a name, = and a value, such as dose=2, not {text!r}.")
-        at.setdefault(name.strip(), []).append(value.strip())
-    return at
 
 
 def _numbers(name: str, texts: list[str]) -> list[float]:
@@ -74,7 +87,8 @@ def _numbers(name: str, texts: list[str]) -> list[float]:
 
 def _requests(predictors: Predictors, arguments: argparse.Namespace) -> dict[str, tuple[Any, dict[str, Any]]]:
     """Each function to call and its arguments, by a title."""
-    at = {n: _numbers(n, values) if n in predictors.covariates else values for n, values in _at(arguments).items()}
+    given = common.named_values(arguments.at, "--at", "dose=2")
+    at = {n: _numbers(n, values) if n in predictors.covariates else values for n, values in given.items()}
     shared = {"at": at, "slope": arguments.slope, "parameter": arguments.parameter}
     shared |= {"scale": arguments.scale} if arguments.scale else {}
     kind, strata = (
@@ -111,45 +125,50 @@ def rehearse(model: mk.Model, arguments: argparse.Namespace) -> None:
     if asked(arguments):
         density = model.density()
         draws = {name: values[None] for name, values in density.decode(np.zeros((1, density.size))).items()}
+        made_up = mk.Posterior(model, draws)
         with warnings.catch_warnings(action="ignore"):
-            results(mk.Posterior(model, draws), arguments)
+            for function, settings in _requests(predictors_of(made_up), arguments).values():
+                function(made_up, **settings)
 
 
-def results(posterior: mk.Posterior, arguments: argparse.Namespace) -> dict[str, mk.Posterior]:
-    """What was asked for, by a title."""
-    if not asked(arguments):
-        return {}
-    requests = _requests(predictors_of(posterior), arguments)
-    return {title: function(posterior, **settings) for title, (function, settings) in requests.items()}
+class Results:
+    """The means and contrasts that were asked for, each under a title. `sentences` has the contrasts first."""
 
+    def __init__(self, posterior: mk.Posterior, arguments: argparse.Namespace) -> None:
+        self.found: dict[str, mk.Posterior] = {}
+        contrasts, means = list[str](), list[str]()
+        if asked(arguments):
+            requests = _requests(predictors_of(posterior), arguments)
+            for title, (function, settings) in with_progress(requests.items(), "Means"):
+                result = self.found[title] = function(posterior, **settings)
+                # A lone contrast has no cell that names its two sides.
+                compared = title.partition(" within ")[0] if "first" in settings else settings.get("term")
+                (contrasts if compared else means).extend(means_in_words(result, compared))
+        self.sentences = contrasts + means
 
-def sentences(found: dict[str, mk.Posterior]) -> list[str]:
-    """Each result in a sentence, with the contrasts before the means."""
-    return [
-        f"{title} ({result.info['measure']}): {label} was {estimate_in_words(result, label)}."
-        for title, result in sorted(found.items(), key=lambda item: "mean" in item[1])
-        for name in result.names
-        for label in result.labels(name)
-    ]
+    def texts(self) -> list[str]:
+        """Each table, for a terminal."""
+        return [
+            f"{title} ({result.info['measure']})\n{as_text(estimates(result.summary()))}"
+            for title, result in self.found.items()
+        ]
 
+    def summaries(self) -> list[pd.DataFrame]:
+        """Each summary, with its title in the names of its rows."""
+        return [result.summary().add_prefix(f"{title}: ", axis=0) for title, result in self.found.items()]
 
-def show(found: dict[str, mk.Posterior]) -> list[pd.DataFrame]:
-    """Print each result, and return the summaries, with the titles in their rows' names."""
-    summaries = {title: result.summary() for title, result in found.items()}
-    for title, summary in summaries.items():
-        print(f"\n{title} ({found[title].info['measure']})\n{as_text(estimates(summary))}")
-    return [summary.rename(index=lambda name, title=title: f"{title}: {name}") for title, summary in summaries.items()]
+    def add_figures(self, report: Report) -> None:
+        from mcmckit.report.style import grid
 
+        for title, result in self.found.items():
+            figure, (ax,) = grid(1, size=(5.2, 3.6))
+            # With too many cells for a plot, the table has to do.
+            with contextlib.suppress(ValueError):
+                mk.plot_means(result, ax=ax)
+                report.figure(figure, f"{title}, with 95% HDIs.")
 
-def add_sections(report: Report, found: dict[str, mk.Posterior]) -> None:
-    from mcmckit.report.style import grid
-
-    for title, result in found.items():
-        report.heading(title)
-        report.table(estimates(result.summary()))
-        figure, (ax,) = grid(1, size=(6, 3.8))
-        try:
-            mk.plot_means(result, ax=ax)
-            report.figure(figure, f"Posterior means and 95% HDIs. {NOTE}")
-        except ValueError:
-            report.paragraph(f"There are too many cells to plot. {NOTE}")
+    def add_tables(self, report: Report) -> None:
+        for title, result in self.found.items():
+            report.heading(title)
+            report.table(estimates(result.summary()))
+            report.paragraph(NOTE)

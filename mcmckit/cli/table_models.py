@@ -1,18 +1,19 @@
 """The steps of a command that fits a model to one table."""
 
 import argparse
-import functools
 from typing import Any
 
 import pandas as pd
 
 import mcmckit as mk
-from mcmckit.cli import common, means_options
+from mcmckit.cli import common, means_options, printing
 from mcmckit.io.arithmetic import select_rows
 from mcmckit.models.priors import parse_prior
 from mcmckit.models.regression.anova import contrasts
 from mcmckit.models.regression.families import FAMILIES
 from mcmckit.report.text import as_text, estimates, region_text
+
+FAMILY_NAMES = ", ".join(FAMILIES)
 
 
 def add_row_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,26 +26,44 @@ def add_row_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME~DIST",
-        help='replace a default prior, as in "dose ~ Normal(mean=0, sd=1)"',
+        help='replace a default prior, as in "dose ~ Normal(mean=0, sd=1)"; may be repeated',
     )
     common.add_table_arguments(parser)
     common.add_sampling_arguments(parser)
 
 
 def add_family_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--family", default="normal", choices=list(FAMILIES), metavar="NAME", help=", ".join(FAMILIES))
-    parser.add_argument("--nonlinear", action="store_true", help="the first formula is a curve in plain arithmetic")
-    parser.add_argument("--coding", default="treatment", choices=["treatment", "sum"], help="how factors are coded")
     parser.add_argument(
-        "--reference", action="append", default=[], metavar="COLUMN=LEVEL", help="a factor's reference level"
+        "--family",
+        default="normal",
+        choices=list(FAMILIES),
+        metavar="NAME",
+        help=f"the distribution of the response (default: normal): {FAMILY_NAMES}",
+    )
+    parser.add_argument(
+        "--nonlinear",
+        action="store_true",
+        help='read the first formula as the equation of a curve, such as "y ~ top * x / (x + half)"',
+    )
+    parser.add_argument(
+        "--coding",
+        default="treatment",
+        choices=["treatment", "sum"],
+        help="compare the levels of a factor with a reference level (treatment, the default), or with their mean (sum)",
+    )
+    parser.add_argument(
+        "--reference",
+        action="append",
+        default=[],
+        metavar="COLUMN=LEVEL",
+        help="the level of a factor that the others are compared with (default: the first)",
     )
 
 
 def formula_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords for `Regression` that `add_family_argument` asks for."""
-    if bad := [text for text in arguments.reference if "=" not in text]:
-        raise ValueError(f"--reference takes a column, = and a level, such as drug=saline, not {bad[0]!r}.")
-    reference = {name.strip(): level.strip() for name, level in (text.split("=", 1) for text in arguments.reference)}
+    given = common.named_values(arguments.reference, "--reference", "drug=saline")
+    reference = {name: levels[-1] for name, levels in given.items()}
     return {"reference": reference} | {name: getattr(arguments, name) for name in ("family", "nonlinear", "coding")}
 
 
@@ -57,9 +76,13 @@ def add_fit_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         nargs=3,
         metavar=("NAME", "LOW", "HIGH"),
-        help="test a quantity against this region of practical equivalence",
+        help="test whether a parameter lies within a region of practical equivalence, from LOW to HIGH",
     )
-    parser.add_argument("--sensitivity", action="store_true", help="refit with the priors half and twice as wide")
+    parser.add_argument(
+        "--sensitivity",
+        action="store_true",
+        help="test whether the priors matter, by refitting with them half and twice as wide",
+    )
     common.add_output_arguments(parser)
 
 
@@ -94,23 +117,20 @@ def fit_and_report(model: mk.Model, arguments: argparse.Namespace) -> None:
     folder, options = common.output_folder(arguments), common.sampling_options(arguments)
     posterior = common.sample(folder, model, **options)
     about = str(model) if arguments.show_priors else str(model).partition("\nPriors:")[0]
-    found = means_options.results(posterior, arguments)
-    asked = means_options.sentences(found)
-    common.print_finding(posterior, ropes, f"Source: {arguments.source}\nModel: {about}", asked)
-    common.print_summary(posterior, ropes)
-    extra = [pairs.summary() for pairs in contrasts(posterior)]
-    for summary in extra:
-        print(f"\n{as_text(estimates(summary))}")
-    extra += means_options.show(found)
-    if folder:
-        common.write_summary(folder, pd.concat([posterior.summary(), *extra]))
+    asked = means_options.Results(posterior, arguments)
+    printing.print_finding(posterior, ropes, f"Source: {arguments.source}\nModel: {about}", asked.sentences)
+    pairs = [one.summary() for one in contrasts(posterior)]
+    tables = [*asked.texts(), *(as_text(estimates(summary)) for summary in pairs)]
     for name, region in ropes.items():
-        print(f"\nROPE {region_text(region)}\n{as_text(mk.decide(posterior, name, region))}")
+        decision = as_text(mk.decide(posterior, name, region))
+        tables.append(f"Region of practical equivalence (ROPE) {region_text(region)}\n{decision}")
+    printing.print_summary(posterior, ropes, tables)
+    if folder:
+        common.write_summary(folder, pd.concat([posterior.summary(), *pairs, *asked.summaries()]))
     sensitivity = mk.sensitivity(posterior, **options) if arguments.sensitivity else None
     if sensitivity is not None:
-        print(f"\nWith the priors' widths scaled\n{as_text(sensitivity.head(common.LONGEST_PRINTED))}")
+        print(f"\nWith the priors' widths scaled\n{as_text(sensitivity.head(printing.LONGEST_PRINTED))}")
     if folder:
         from mcmckit.report.fit_report import fit_report
 
-        first = functools.partial(means_options.add_sections, found=found)
-        common.finish(folder, fit_report(posterior, None, ropes, sensitivity, arguments.source, first, asked))
+        common.finish(folder, fit_report(posterior, None, ropes, sensitivity, arguments.source, asked))

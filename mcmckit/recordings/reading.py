@@ -242,6 +242,7 @@ def _recording(
         zero=windows.zero,
         running=source.trial is None,
         per_second=per_second,
+        in_files=(len(source.table), len(source.units)),
     )
 
 

@@ -55,6 +55,8 @@ class Recording:
         Whether all the trials are on one clock.
     per_second : float
         The unit of the times in `table`: 1 for seconds, and 1000 for milliseconds.
+    in_files : (int, int)
+        How many trials and units the files had, before any were left out.
     """
 
     trial: Array
@@ -73,6 +75,7 @@ class Recording:
     zero: Array = dataclasses.field(default_factory=lambda: np.zeros(0))
     running: bool = False
     per_second: float = 1.0
+    in_files: tuple[int, int] = (0, 0)
 
     def __post_init__(self) -> None:
         time, start, end = (as_array(name, getattr(self, name)) for name in ("time", "start", "end"))

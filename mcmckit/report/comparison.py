@@ -33,17 +33,18 @@ def verdict(table: pd.DataFrame) -> str:
     return f"{best!r} predicts better than {second!r}, but by too little to tell them apart {numbers}."
 
 
-def comparison_report(fits: Mapping[str, Posterior], table: pd.DataFrame, cautions: list[str]) -> Report:
+def comparison_report(
+    fits: Mapping[str, Posterior], table: pd.DataFrame, cautions: list[str], source: str = ""
+) -> Report:
     """The report on the table from `compare`."""
     report = Report(f"Models compared by {table.attrs['criterion']}")
-    report.finding(verdict(table))
-    for caution in cautions:
-        report.warning(caution)
-    figure, (ax,) = grid(1, size=(6, 1.2 + 0.5 * len(table)))
-    plot_compare(table, ax)
-    report.figure(figure, "How far each model falls short of the best.")
-    report.paragraph(" ".join(data_in_words(fits[table.index[0]])))
-    report.table(table)
+    with report.finding([verdict(table)], cautions):
+        figure, (ax,) = grid(1, size=(6, 1.2 + 0.5 * len(table)))
+        plot_compare(table, ax)
+        report.figure(figure, "How far each model falls short of the best.")
+    report.data([source, *data_in_words(fits[table.index[0]])])
+    report.heading("Comparison")
+    report.table(table.round(3))
     report.paragraph(
         "elpd is the expected log predictive density of the original data; higher is better. A difference counts as "
         "clear when it is above 4, and above twice its standard error. The weights are those of the best mixture."
@@ -53,21 +54,26 @@ def comparison_report(fits: Mapping[str, Posterior], table: pd.DataFrame, cautio
 
 
 def evidence_report(
-    fits: Mapping[str, Posterior], table: pd.DataFrame, widths: pd.DataFrame | None, cautions: list[str]
+    fits: Mapping[str, Posterior],
+    table: pd.DataFrame,
+    widths: pd.DataFrame | None,
+    cautions: list[str],
+    source: str = "",
 ) -> Report:
     """The report on Bayes factors. `widths` is the factor for the best model over the next, by prior width."""
     report = Report("Models compared by Bayes factors")
-    report.finding(verdict(table))
-    for caution in cautions:
-        report.warning(caution)
-    if widths is None:
-        report.paragraph("No prior here has a width to scale, so the factor's dependence on the priors was not tested.")
-    else:
-        report.paragraph(width_verdict(widths))
-        figure, (ax,) = grid(1, size=(6, 3.6))
-        plot_bayes_factor(widths, ax)
-        report.figure(figure, f"The factor for {table.index[0]!r} over {table.index[1]!r}, with two standard errors.")
-    report.paragraph(" ".join(data_in_words(fits[table.index[0]])))
+    untested = "No prior here has a width to scale, so the factor's dependence on the priors was not tested."
+    with report.finding([verdict(table), untested if widths is None else width_verdict(widths)], cautions):
+        if widths is not None:
+            figure, (ax,) = grid(1, size=(6, 3.6))
+            plot_bayes_factor(widths, ax)
+            report.figure(
+                figure,
+                f"The factor for {table.index[0]!r} over {table.index[1]!r}, with two standard errors. A factor in "
+                "the grey band, from 1/3 to 3, favours neither model.",
+            )
+    report.data([source, *data_in_words(fits[table.index[0]])])
+    report.heading("Comparison")
     report.table(table)
     report.paragraph(
         "The marginal likelihoods are of the original data, by bridge sampling, with Monte Carlo standard errors. "
@@ -93,7 +99,7 @@ def factor_report(factor: BayesFactor) -> Report:
 
 def _fits(report: Report, fits: Mapping[str, Posterior], names: Iterable[str]) -> None:
     for name in names:
-        report.heading(name)
+        report.heading(f"Estimates and methods, for {name}")
         fit = fits[name]
         report.table(estimates(fit.summary(main_and_effects(fit)[0])))
         report.quotation(methods_paragraph(fit))

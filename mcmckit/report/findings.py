@@ -12,7 +12,7 @@ from mcmckit.diagnostics import intervals
 from mcmckit.interface.families import family_module
 from mcmckit.io.words import counted
 from mcmckit.posterior.posterior import Posterior
-from mcmckit.report.text import Ropes, exact, with_interval
+from mcmckit.report.text import Ropes, exact, in_sentence
 
 MOST_SENTENCES = 6
 MOST_FEATURED = 12
@@ -32,8 +32,11 @@ def _familys(posterior: Posterior, function: str) -> list[str]:
 def estimate_in_words(posterior: Posterior, label: str, unit: str = "", rope: Iterable[float] = ()) -> str:
     """A scalar's mean and interval, as in "0.20 per unit (95% HDI 0.17 to 0.23)"."""
     row = posterior.summary(label).iloc[0]
-    mean, interval = with_interval(row["mean"], row["hdi_low"], row["hdi_high"], row["sd"], rope)
-    return f"{mean}{unit} (95% HDI {interval[1:-1].replace(', ', ' to ')})"
+    centre = row["mean"]
+    if not row["hdi_low"] <= centre <= row["hdi_high"] and row["hdi_low"] < row["hdi_high"]:
+        # A heavy tail has carried the mean out of its own interval.
+        centre, unit = np.median(posterior[label]), f"{unit}, by its median"
+    return in_sentence(centre, row["hdi_low"], row["hdi_high"], row["sd"], unit, rope)
 
 
 def sign(posterior: Posterior, label: str) -> int:
@@ -84,11 +87,12 @@ def findings(posterior: Posterior, ropes: Ropes | None = None, asked: Iterable[s
             verdict = ROPE_VERDICTS[str(intervals.rope(posterior[label], region).decision)]
             limits = f"{exact(region[0])} to {exact(region[1])}"
             estimate = estimate_in_words(posterior, label, rope=region)
-            decisions.append(f"For {label}, {estimate}, the interval {verdict.format(limits)}.")
-    return _first(found, "result") + _first(decisions, "decision")
+            decisions.append(f"The estimate of {label} was {estimate}. That interval {verdict.format(limits)}.")
+    return first_few(found, "result") + first_few(decisions, "decision")
 
 
-def _first(sentences: list[str], noun: str) -> list[str]:
+def first_few(sentences: list[str], noun: str) -> list[str]:
+    """The first sentences, and one that counts the others."""
     more = len(sentences) - MOST_SENTENCES
     return sentences[:MOST_SENTENCES] + [f"The tables below have {counted(more, f'more {noun}')}."] * (more > 0)
 

@@ -2,8 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from mcmckit.report import findings
 from mcmckit.report.comparison import factor_report
 from mcmckit.report.findings import featured
 from mcmckit.report.html import Report
-from mcmckit.report.methods import methods_paragraph, model_in_words, provenance, worst_convergence
+from mcmckit.report.methods import add_methods, model_in_words, priors_in_words, worst_convergence
 from mcmckit.report.plots_of_chains import plot_pairs, plot_rank, plot_trace
 from mcmckit.report.plots_of_data import plot_predictive
 from mcmckit.report.plots_of_estimates import plot_posterior
@@ -26,6 +27,16 @@ from mcmckit.workflow.criteria import dic, loo, waic
 from mcmckit.workflow.decisions import decide
 
 MOST_PLOTS = 12
+
+
+class Asked(Protocol):
+    """Results that were worked out from a fit, such as its marginal means."""
+
+    sentences: list[str]
+
+    def add_figures(self, report: Report) -> None: ...
+
+    def add_tables(self, report: Report) -> None: ...
 
 
 def write_report(
@@ -74,47 +85,42 @@ def fit_report(
     rope: Ropes | None = None,
     sensitivity: pd.DataFrame | None = None,
     source: str | None = None,
-    first: Callable[[Report], None] = lambda report: None,
-    asked: Iterable[str] = (),
+    asked: Asked | None = None,
 ) -> Report:
     """The whole report. `source` says where the data came from.
 
-    `asked` has results that the user asked for, in sentences, and `first` adds their tables and figures.
+    Any results that the user `asked` for take the place of the model's own finding.
     A family's `report.py` may add the finding's picture, in `add_main_figure`, and sections after the estimates.
     """
     report, checks = Report(title or model_in_words(posterior).partition(";")[0]), Report("")
     family, shown, ropes = family_module(posterior.model, "report"), featured(posterior), rope or {}
     # What the checks find may undo the finding, so it is stated there too.
     missed = _checks(checks, posterior, sensitivity)
-    report.heading("Finding")
-    for sentence in findings.findings(posterior, ropes, asked):
-        report.finding(sentence)
-    for caution in [*posterior.problems(), *(findings.cautions(posterior) or missed)]:
-        report.warning(caution)
-    first(report)
-    if family and hasattr(family, "add_main_figure"):
-        family.add_main_figure(report, posterior)
-    pictured = [] if report.figures else findings.headline_labels(posterior)
-    _densities(report, posterior, pictured)
+    cautions = [*posterior.problems(), *(findings.cautions(posterior) or missed)]
+    with report.finding(findings.findings(posterior, ropes, asked.sentences if asked else ()), cautions):
+        if asked:
+            asked.add_figures(report)
+        if family and hasattr(family, "add_main_figure") and not report.figures:
+            family.add_main_figure(report, posterior)
+        pictured = [] if report.figures else findings.headline_labels(posterior)
+        _densities(report, posterior, pictured)
     _data_and_model(report, posterior, source)
+    if asked:
+        asked.add_tables(report)
     _estimates(report, posterior, [label for label in shown if label not in pictured], ropes)
     _decisions(report, posterior, shown, ropes)
     if family and hasattr(family, "add_sections"):
         family.add_sections(report, posterior)
     add_convergence(report, posterior, shown)
     report.extend(checks)
-    report.heading("Methods")
-    report.quotation(methods_paragraph(posterior))
-    report.table(provenance(posterior), words=True)
+    add_methods(report, posterior)
     return report
 
 
 def _data_and_model(report: Report, posterior: Posterior, source: str | None) -> None:
     model = posterior.model
-    report.heading("Data and model")
-    if sentences := [f"Source: {source}."] * bool(source) + findings.data_in_words(posterior):
-        report.paragraph(" ".join(sentences))
-    report.paragraph(f"Model: {model_in_words(posterior)}.")
+    data = [f"Source: {source}."] * bool(source) + findings.data_in_words(posterior)
+    report.data([" ".join(data), f"Model: {model_in_words(posterior)}."])
     if model.observed:
         rows = {
             name: [np.size(x), *(f(x) for f in (np.nanmean, np.nanstd, np.nanmin, np.nanmax))]
@@ -124,7 +130,7 @@ def _data_and_model(report: Report, posterior: Posterior, source: str | None) ->
             pd.DataFrame.from_dict(rows, orient="index", columns=["values", "mean", "sd", "minimum", "maximum"])
         )
     if model.priors:
-        report.table(pd.DataFrame({"prior": {name: str(prior) for name, prior in model.priors.items()}}), words=True)
+        report.table(pd.DataFrame({"prior": priors_in_words(posterior)}), words=True)
 
 
 def _estimates(report: Report, posterior: Posterior, shown: list[str], ropes: Ropes) -> None:
@@ -132,13 +138,13 @@ def _estimates(report: Report, posterior: Posterior, shown: list[str], ropes: Ro
     main, later = findings.main_and_effects(posterior)
     report.table(estimates(posterior.summary(main), ropes=ropes))
     if later:
-        report.paragraph(f"The fit's summary also has every element of {', '.join(later)}.")
+        report.paragraph(f"This table leaves out {', '.join(later)}, which the fit's summary has in full.")
     _densities(report, posterior, shown)
 
 
 def _densities(report: Report, posterior: Posterior, labels: list[str]) -> None:
     if labels:
-        figure, axes = grid(len(labels), 2 if len(labels) == 4 else 3)
+        figure, axes = grid(len(labels), 2)
         for label, ax in zip(labels, axes):
             plot_posterior(posterior, label, ax)
         report.figure(figure, "Posterior densities. The bar is the 95% highest-density interval (HDI).")
@@ -162,10 +168,10 @@ def _decisions(report: Report, posterior: Posterior, shown: list[str], ropes: Ro
         )
         report.table(decide(posterior, name, region))
         labels = posterior.labels(name)[:MOST_PLOTS]
-        figure, axes = grid(len(labels), size=(3.4, 2.7))
+        figure, axes = grid(len(labels), 2, (3.4, 2.7))
         for label, ax in zip(labels, axes):
             plot_posterior(posterior, label, ax, region)
-        report.figure(figure, "The posterior against the ROPE, in green.")
+        report.figure(figure, "The posterior density. The ROPE is shaded green.")
 
 
 def add_convergence(report: Report, posterior: Posterior, shown: list[str]) -> None:
@@ -177,21 +183,21 @@ def add_convergence(report: Report, posterior: Posterior, shown: list[str]) -> N
     if not (worst := worst_convergence(posterior)) or not shown:
         return
     report.paragraph(
-        f"The largest R-hat is {r_hat_text(worst[0])} (at most {GOOD_R_HAT} is good), and the smallest ESS "
-        f"{ess_text(worst[1])} ({GOOD_ESS} or more)."
+        f"The largest R-hat is {r_hat_text(worst[0])} (at most {GOOD_R_HAT} is good). The smallest effective "
+        f"sample size (ESS) is {ess_text(worst[1])} ({GOOD_ESS} or more is good)."
     )
     hardest = sorted(shown, key=lambda label: posterior.convergence(label)[0, 0])[:3]
-    figure, axes = grid(2 * len(hardest), len(hardest))
-    for label, above, below in zip(hardest, axes, axes[len(hardest) :]):
-        plot_trace(posterior, label, above)
-        plot_rank(posterior, label, below)
+    figure, axes = grid(2 * len(hardest), 2, (3.6, 2))
+    for label, left, right in zip(hardest, axes[::2], axes[1::2]):
+        plot_trace(posterior, label, left)
+        plot_rank(posterior, label, right)
     report.figure(
         figure,
         "Traces and ranks of the plotted quantities that mix slowest. Healthy chains overlap, and their "
         "ranks are flat.",
     )
     if (side := len(shown[:4]) - 1) > 0:
-        figure, axes = grid(side**2, side, (2.6, 2.3) if side > 1 else (4, 3.2))
+        figure, axes = grid(side**2, side, (2.4, 2.1) if side > 1 else (4, 3.2))
         plot_pairs(posterior, shown[:4], axes)
         report.figure(figure, "Pairs of draws. Any divergences are red.")
 
@@ -221,12 +227,13 @@ def _checks(report: Report, posterior: Posterior, sensitivity: pd.DataFrame | No
 
     def posterior_check() -> None:
         table, names = p_values(posterior), list(posterior.model.observed)[:6]
-        figure, axes = grid(len(names), 2, (5, 3))
+        figure, axes = grid(len(names), 2, (5, 3) if len(names) == 1 else (3.6, 2.7))
         for name, ax in zip(names, axes):
             plot_predictive(posterior, name, ax)
         report.figure(figure, "The data, over data sets simulated from the posterior.")
         report.paragraph(
-            "Statistics of the data, against the median and 95% range of simulated data sets, with Bayesian p-values."
+            "Each statistic of the data stands beside its median and 95% range in the simulated data sets. A p near 0 "
+            "or 1 marks a feature that the model misses."
         )
         report.table(table)
         if missed := table.index[(table["p"] - 0.5).abs() > 0.49].tolist():
@@ -237,7 +244,10 @@ def _checks(report: Report, posterior: Posterior, sensitivity: pd.DataFrame | No
         figures = ["elpd", "se", "p_eff", "deviance"]
         results = loo(posterior, refits=0), waic(posterior), dic(posterior)
         rows = {result.name: [np.sum(getattr(result, figure)) for figure in figures] for result in results}
-        report.paragraph("Predictive accuracy, on the scale of the modelled response. A higher elpd is better.")
+        report.paragraph(
+            "These criteria estimate how well the model predicts new data, on the scale of the modelled response. "
+            "A higher expected log predictive density (elpd) is better. p_eff is the effective number of parameters."
+        )
         report.table(pd.DataFrame.from_dict(rows, orient="index", columns=figures))
 
     report.heading("Checks")
@@ -249,7 +259,8 @@ def _checks(report: Report, posterior: Posterior, sensitivity: pd.DataFrame | No
         report.paragraph("Sensitivity to the priors was not tested. Use --sensitivity, or mk.sensitivity.")
     else:
         report.paragraph(
-            "Posterior means with the priors' widths scaled. The shift is the largest change, in posterior sds."
+            "These are the posterior means after the priors' widths were scaled. The shift is the largest change, in "
+            "posterior standard deviations."
         )
         report.table(sensitivity.head(2 * MOST_PLOTS))
     return misses

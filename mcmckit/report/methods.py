@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mcmckit.posterior.posterior import Posterior
+from mcmckit.report.html import Report
 from mcmckit.report.text import ess_text, r_hat_text
 
 SAMPLERS = {
@@ -32,6 +33,11 @@ def model_in_words(posterior: Posterior) -> str:
     return "; ".join(str(model).partition("\nPriors:")[0].splitlines())
 
 
+def priors_in_words(posterior: Posterior) -> dict[str, str]:
+    """Each prior on one line, even if it holds a matrix."""
+    return {name: " ".join(str(prior).split()) for name, prior in posterior.model.priors.items()}
+
+
 def worst_convergence(posterior: Posterior) -> tuple[float, float] | None:
     """The largest R-hat and the smallest ESS, for a fit that has chains."""
     if posterior.info.get("independent") or "corrected" in posterior.info:
@@ -42,7 +48,7 @@ def worst_convergence(posterior: Posterior) -> tuple[float, float] | None:
 
 def methods_paragraph(posterior: Posterior) -> str:
     """A paragraph for a paper's methods section."""
-    info, priors = posterior.info, posterior.model.priors
+    info, priors = posterior.info, priors_in_words(posterior)
     sampler = str(info.get("sampler", "")).partition("(")[0]
     sentences = [f"We fitted a Bayesian model ({model_in_words(posterior)}) with mcmckit {info.get('version', '')}."]
     if priors:
@@ -71,7 +77,15 @@ def methods_paragraph(posterior: Posterior) -> str:
     return " ".join([*sentences, "We report posterior means with 95% highest-density intervals (HDIs)."])
 
 
-def provenance(posterior: Posterior) -> pd.DataFrame:
+def add_methods(report: Report, *fits: Posterior, heading: str = "Methods", more: str = "") -> None:
+    """Add the last section: a paragraph for each fit, with `more` at its end, and what it takes to repeat the last."""
+    report.heading(heading)
+    for fit in fits:
+        report.quotation(f"{methods_paragraph(fit)} {more}".strip())
+    report.table(_provenance(fits[-1]), words=True)
+
+
+def _provenance(posterior: Posterior) -> pd.DataFrame:
     """The fit's settings, and the versions that wrote the report."""
     settings = {
         name: posterior.info[name]

@@ -52,9 +52,16 @@ def rounded(value: float, sd: float, marks: Iterable[float] = ()) -> str:
 
 def with_interval(centre: float, low: float, high: float, sd: float, rope: Iterable[float] = ()) -> tuple[str, str]:
     """An estimate and its interval, which excludes zero, or a limit of the ROPE, just if the exact one does."""
-    marks = [0.0, *rope]
+    # A heavy tail can make the sd far wider than the interval, whose digits would then be lost.
+    marks, sd = [0.0, *rope], min(sd, high - low) or sd
     excluded = [mark for mark in marks if not low <= mark <= high]
     return rounded(centre, sd, excluded), f"[{rounded(low, sd, marks)}, {rounded(high, sd, marks)}]"
+
+
+def in_sentence(centre: float, low: float, high: float, sd: float, unit: str = "", rope: Iterable[float] = ()) -> str:
+    """An estimate and its interval, as in "0.20 per unit (95% HDI 0.17 to 0.23)"."""
+    estimate, interval = with_interval(centre, low, high, sd, rope)
+    return f"{estimate}{unit} (95% HDI {interval[1:-1].replace(', ', ' to ')})"
 
 
 def interval_name(prob: float) -> str:

@@ -19,6 +19,8 @@ def factor_text(log: float) -> str:
     """A Bayes factor to two or three digits, however large or small it is."""
     if not np.isfinite(log) or abs(log) < np.log(999):
         return f"{np.exp(log):.3g}"
+    if 0 < log < np.log(995_000):
+        return f"{float(f'{np.exp(log):.2g}'):,.0f}"
     exponent = int(np.floor(log / np.log(10) + np.log10(10 / 9.95)))
     return f"{np.exp(log - exponent * np.log(10)):.1f}e{exponent}"
 

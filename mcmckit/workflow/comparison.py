@@ -13,6 +13,7 @@ from mcmckit.workflow.criteria import Criterion, dic, group_column, loo, waic
 from mcmckit.workflow.cross_validation import kfold
 from mcmckit.workflow.marginal_likelihood import marginal_likelihood
 from mcmckit.workflow.maximum_likelihood import aic, bic
+from mcmckit.workflow.progress import with_progress
 from mcmckit.workflow.same_data import require_same_data
 
 CRITERIA: dict[str, Callable[..., Criterion]] = {
@@ -61,7 +62,8 @@ def compare(fits: Mapping[str, Posterior], criterion: str = "loo", **settings: A
         # Only some of the formulas may use that column.
         found = (group_column(fit, groups) for fit in fits.values())
         settings["groups"] = next((column for column in found if column is not None), groups)
-    results = {name: CRITERIA[key](fit, **settings) for name, fit in fits.items()}
+    scored = with_progress(fits, "Scoring", settings.get("progress"))
+    results = {name: CRITERIA[key](fits[name], **settings) for name in scored}
     for name, result in results.items():
         log_jacobian = fits[name].model.log_jacobian
         log_jacobian = log_jacobian if result.member is None else np.bincount(result.member, log_jacobian)

@@ -226,7 +226,7 @@ def _by_group(posterior: Posterior, member: Array) -> Array:
     totals, start = np.zeros((member.max() + 1, _count_draws(posterior))), 0
     for block in posterior.model.log_likelihood_blocks(posterior.pooled()):
         if (stop := start + block.shape[1]) > len(member):
-            raise ValueError("groups can't be left out of a batch of fits. Give them to mk.kfold as its folds.")
+            raise ValueError("Groups can't be left out of a batch of fits. Give them to mk.kfold as its folds.")
         np.add.at(totals, member[start:stop], block.T)
         start = stop
     return totals.T

@@ -83,7 +83,7 @@ def marginal_likelihood(
         sampler = NUTS() if "gradient" in model.views() else Metropolis()
         posterior = sample_quietly(model, sampler, seed=posterior.seed, threads=threads, progress=progress)
     log, se = log_normaliser(posterior, density, seed, threads, progress)
-    cautions = [f"The marginal likelihood is no better than the fit. {one}" for one in posterior.problems()[:1]]
+    cautions = [f"The marginal likelihood is only as reliable as the fit. {one}" for one in posterior.problems()[:1]]
     if not se <= LARGEST_ERROR:
         cautions.append(UNRELIABLE.format(se))
     for caution in cautions:

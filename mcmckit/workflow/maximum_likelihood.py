@@ -40,7 +40,8 @@ def _best_fit(posterior: Posterior) -> tuple[Array, int]:
     for name, unknown in graph.unknowns.items():
         if unknown.value.shape and inputs_of(argument for argument, _ in unknown.distribution.arguments()):
             raise ValueError(
-                f"AIC and BIC count parameters, but the elements of {name!r} are pooled, so count for less. Use LOO."
+                f"AIC and BIC count parameters, but the elements of {name!r} share a learnt prior, so each counts "
+                "for less than one. Use LOO."
             )
 
     density = model.density()

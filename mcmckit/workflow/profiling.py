@@ -47,9 +47,11 @@ class Profile:
         lines.append("")
         if self.gradients_per_draw is not None:
             each = self.phases["sampling"] / self.posterior.stats["n_steps"].sum()
-            lines.append(f"{self.gradients_per_draw:.1f} gradients a draw, at {1e6 * each:.2f} µs each")
+            lines.append(f"{self.gradients_per_draw:.1f} gradients per draw, at {1e6 * each:.2f} µs each")
         if self.ess_per_second is not None:
-            lines.append(f"{self.ess_per_second:,.0f} effective draws a second (least bulk ESS, without compilation)")
+            lines.append(
+                f"{self.ess_per_second:,.0f} effective draws per second (the lowest bulk ESS, not counting compilation)"
+            )
         return "\n".join(lines + [f"- {line}" for line in self.advice])
 
 
@@ -119,23 +121,22 @@ def _advice(result: Profile, sizes: Any, compiled: bool) -> list[str]:
         return [*advice, "The fit is healthy, and takes under half a second. There is nothing to gain."]
     if (result.gradients_per_draw or 0) > 40:
         advice.append(
-            "Trajectories are long, so the posterior's scale changes from place to place. Centre the "
-            "predictors, and give "
-            "a weakly informed Normal(mean=m, sd=s) parameter `offset=m, scale=s`."
+            "The sampler's trajectories are long, which suggests that the posterior's scale changes from place to "
+            "place. Centre the predictors. If the data say little about a parameter whose prior is "
+            "Normal(mean=m, sd=s), declare it with `offset=m, scale=s`."
         )
     if result.ess_per_second is not None and np.nanmin(sizes) < 0.1 * np.nanmedian(sizes):
         slowest = [label for name in posterior.names for label in posterior.labels(name)][np.nanargmin(sizes)]
-        advice.append(f"{slowest} mixes far more slowly than the rest. See what it trades off with, by mk.plot_pairs.")
+        advice.append(f"{slowest} mixes far more slowly than the rest. mk.plot_pairs shows what it trades off with.")
     if "n_steps" not in posterior.stats and "gradient" in posterior.model.views() and result.ess_per_second is not None:
         advice.append("The model has a gradient, so profile mk.NUTS() too.")
     if len(result.terms) and result.terms.iloc[0] > max(0.6 * result.terms.sum(), 10):
         advice.append(
-            f"Most of the density's cost is {result.terms.index[0]!r}. Pool rows that share their "
-            "predictors, sort rows "
-            "by group, and write loops as array expressions or mk.recurrence."
+            f"Most of the density's cost is {result.terms.index[0]!r}. Pool rows that share their predictors, "
+            "sort rows by group, and write loops as array expressions or mk.recurrence."
         )
     if share["warm-up"] > 0.7:
-        advice.append("Warm-up takes most of the time. A start near the posterior, by `init`, may let it be shorter.")
+        advice.append("Warm-up takes most of the time. It can be shorter if `init` gives a start near the posterior.")
     if share["diagnostics"] > 0.3:
-        advice.append("Diagnostics take a large share: report fewer derived quantities, or thin.")
+        advice.append("Diagnostics take much of the time. Report fewer derived quantities, or thin the draws.")
     return [*advice, "Chains run in parallel under mk.sample, and whole fits under mk.sample_many."]

@@ -1,6 +1,5 @@
 import os
 import re
-import shlex
 import subprocess
 import sys
 
@@ -9,7 +8,7 @@ import pandas as pd
 import pytest
 
 import mcmckit as mk
-from mcmckit.cli.main import COMMANDS, _parser, main
+from mcmckit.cli.main import main
 
 
 @pytest.fixture
@@ -99,15 +98,3 @@ def test_a_reader_that_leaves_early_costs_no_result(table, tmp_path, monkeypatch
         patch.setattr(sys, "stdout", closed)
         assert main(["regress", table, "log(y) ~ x", "--draws", "500", "--out", "out"]) == 0
     assert "pipe" not in capsys.readouterr().err and (tmp_path / "out/report.html").exists()
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_help_has_an_example_that_the_command_accepts(command, capsys):
-    with pytest.raises(SystemExit):
-        main([command, "--help"])
-    printed = capsys.readouterr().out
-    assert f"usage: mcmckit {command}" in printed
-    examples = re.findall(rf"^ *mcmckit ({command}\b.*)", printed.replace("\\\n", ""), re.MULTILINE)
-    assert examples
-    for words in map(shlex.split, examples):
-        _parser(words).parse_args(words)

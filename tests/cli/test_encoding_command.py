@@ -41,7 +41,7 @@ def test_a_population_gets_tables_fits_and_a_report(tmp_path, capsys):
     fit, written = mk.load("out/fits/a.nc"), pd.read_csv("out/filters.csv").query("unit == 'a'")
     np.testing.assert_allclose(written["mean"], fit.model.filters(fit)["mean"])
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    assert "<b>" not in page and "Unit quiet has no spike" in page and page.count("<img") == 5
+    assert "<b>" not in page and "Unit quiet has no spike" in page and page.count("<img") == 6
     assert "chains of" not in page
 
 

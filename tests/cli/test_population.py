@@ -29,7 +29,8 @@ def run(tmp_path):
 def test_factors_choose_a_rank_and_never_overwrite(run, tmp_path, capsys):
     assert run("--max-rank", "2", "--condition", "side") == 0
     post = mk.load(tmp_path / "out/fit.nc")
-    assert f"choose rank {post.model.rank}" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert printed.startswith("The activity was described by") and f"choose rank {post.model.rank}" in printed
     assert post.shape("time_factors")[0] == 10 and post.labels("trial_factors")[0] == "trial_factors[100, 0]"
     assert list(pd.read_csv(tmp_path / "out/ranks.csv")["rank"]) == [1, 2]
     trials, units = (pd.read_csv(tmp_path / f"out/by_{axis}.csv") for axis in ("trial", "unit"))
@@ -40,6 +41,13 @@ def test_factors_choose_a_rank_and_never_overwrite(run, tmp_path, capsys):
     assert run("--max-rank", "1", "--force") == 0 and "higher --max-rank" in capsys.readouterr().err
     with pytest.raises(ValueError, match="a fit of TimeWarp"):
         plots.plot_alignment(post)
+
+
+def test_the_trials_and_units_that_were_left_out_are_counted(run, tmp_path, capsys):
+    assert run("--rank", "1", "--where", "trial < 115", "--units", "d", "e") == 0
+    counts = "15 of the 20 trials (where trial < 115) and 2 of the 6 units"
+    assert counts in capsys.readouterr().out
+    assert counts.replace("<", "&lt;") in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 
 def test_gain_by_gibbs(run, tmp_path):

@@ -57,7 +57,7 @@ def test_units_together(capsys):
     )
     printed = capsys.readouterr().out
     assert "rate_up[a]" in printed
-    assert "LOO difference" in printed
+    assert "LOO difference" in printed.partition("\n")[0]
 
 
 @pytest.mark.parametrize(

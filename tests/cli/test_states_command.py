@@ -24,7 +24,7 @@ def test_a_table_of_choices_gets_its_number_of_states_a_report_and_labelled_tabl
     assert main([*choices, "--family", "bernoulli", "--most", "3", "--out", str(out), *QUICK]) == 0
     assert "2 states predict held-out sequences better" in capsys.readouterr().out
     page = (out / "report.html").read_text(encoding="utf-8")
-    assert page.index("2 states predict") < page.index("smooth ramp") < page.index("<h2>Data") and "<b>" not in page
+    assert page.index("2 states predict") < page.index("<h2>Data") < page.index("smooth ramp") and "<b>" not in page
     assert "log odds of right against left" in page
     steps, estimates = pd.read_csv(out / "states.csv"), pd.read_csv(out / "estimates.csv")
     assert len(steps) == 1600 and steps["day"][200] == "'=day 1"

@@ -8,7 +8,7 @@ from mcmckit.cli import spike_input
 def read(*words):
     parser = argparse.ArgumentParser()
     spike_input.add_spike_arguments(parser)
-    return spike_input.read_recording(parser.parse_args([*map(str, words), "--end", "1"]))
+    return spike_input.read_recording(parser.parse_args([*map(str, words), "--end", "1"]))[0]
 
 
 def test_the_commands_name_columns_and_explain_gaps(tmp_path):

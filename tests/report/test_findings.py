@@ -6,7 +6,9 @@ import pytest
 
 import mcmckit as mk
 from mcmckit.cli.main import main
+from mcmckit.models.regression.in_words import means_in_words
 from mcmckit.report.findings import data_in_words, findings
+from mcmckit.report.findings import estimate_in_words as estimate
 from mcmckit.report.text import as_text, exact, number, rounded
 
 rng = np.random.default_rng(0)
@@ -74,4 +76,20 @@ def test_no_number_prints_as_minus_zero():
 @pytest.mark.parametrize("family", ["normal", "poisson"])
 def test_an_anova_states_each_pair_once(family):
     post = mk.sample(mk.Anova("count ~ site", TABLE.assign(site=list("pqr") * 40), family), draws=1000, seed=1)
-    assert [re.search(r"\w - \w", sentence)[0] for sentence in findings(post)] == ["p - q", "p - r", "q - r"]
+    assert ["".join(re.findall(r"site = (\w)", sentence)) for sentence in findings(post)] == ["pq", "pr", "qr"]
+
+
+def test_contrasts_and_means_name_their_cells_and_their_direction():
+    post = mk.sample(mk.Anova("y ~ drug * C(rat)", TABLE.query("rat < 3").assign(y=lambda t: t.y - 2 * t.x)), seed=1)
+    assert findings(post)[0].startswith("On average, y was higher for drug = a than for drug = b")
+    pairs, cells = mk.pairwise(post, "drug", within="rat"), mk.means(post, ["drug", "rat"])
+    sentence = list(means_in_words(pairs, "drug"))[2]
+    assert sentence == f"For rat = 2, the difference in y (drug: a - b) was {estimate(pairs, 'contrast[2, a - b]')}."
+    assert (
+        list(means_in_words(cells))[3] == f"For drug = b and rat = 0, the mean y was {estimate(cells, 'mean[b, 0]')}."
+    )
+
+
+def test_a_heavy_tail_spoils_neither_the_estimate_nor_its_interval():
+    draws = np.append(np.linspace(20, 40, 999), 1e9)[None]
+    assert estimate(mk.Posterior(mk.Model(), {"tau": draws}), "tau").startswith("30, by its median (95% HDI 2")

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import mcmckit as mk
+from mcmckit.report.html import Report
+from mcmckit.report.html_tables import table_html
 from mcmckit.report.style import grid
 from mcmckit.report.text import rounded
 
@@ -42,6 +44,20 @@ def test_a_loaded_fit_gives_a_whole_report_in_which_labels_stay_text(kind, tmp_p
     assert 'class="finding"' in opening and "95% HDI" in opening and "<img" in opening
     assert "<script" not in page and "<b>" not in page and not re.search('(src|href)="(?!data:)', page)
     assert "seed 1" in page and ("&lt;script&gt;" in page and "There is no" not in page) == (kind != "no data")
+
+
+def test_warnings_follow_the_picture_and_the_finding_points_to_them():
+    report = Report("")
+    with report.finding(["It rose."], ["The chains disagree."]):
+        report.figure(grid(1)[0], "A picture.")
+    page = "".join(report.parts)
+    assert page.index("It rose") < page.index("Read the warning below") < page.index("<img") < page.index("disagree")
+
+
+def test_a_table_too_wide_for_a_phone_names_its_cells():
+    table = pd.DataFrame(np.arange(24).reshape(2, 12) + 1000, columns=[f'"<{k}' for k in range(12)])
+    assert '<td data-name="&quot;&lt;1">1013</td>' in table_html(table, False)
+    assert "data-name" not in table_html(table.iloc[:, :3], False)
 
 
 def test_plots_draw_on_the_axes_that_they_are_given():

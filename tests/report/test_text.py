@@ -49,7 +49,7 @@ def test_every_view_of_a_decision_agrees_with_it(limit, sd):
     assert table.loc["x", "decision"] == "reject" and numbers_in(region_text(rope)) == list(rope)
     intervals = [
         numbers_in(as_text(table))[1:3],
-        numbers_in(" ".join(re.findall("<td>(.*)</td>", report.parts[0])))[1:3],
+        numbers_in(" ".join(re.findall("<td.*?>(.*)</td>", report.parts[0])))[1:3],
         numbers_in(estimates(post.summary(), ropes={"x": rope}).loc["x", "95% HDI"]),
         numbers_in(mk.plot_posterior(post, "x", rope=rope).get_title())[2:4],
     ]

@@ -23,4 +23,4 @@ def test_a_funnel_gets_advice():
 
 def test_the_command_takes_a_saved_fit(tmp_path, capsys):
     mk.sample(mk.GammaPoisson(counts=[4, 7]), seed=1).save(tmp_path / "fit.nc")
-    assert main(["profile", str(tmp_path / "fit.nc")]) == 0 and "gradients a draw" in capsys.readouterr().out
+    assert main(["profile", str(tmp_path / "fit.nc")]) == 0 and "gradients per draw" in capsys.readouterr().out

@@ -1,6 +1,9 @@
 """Fit a hierarchical ANOVA or ANCOVA to a table, and contrast each pair of levels.
 
-mcmckit anova rates.csv "rate ~ drug * C(age) + weight" --out results
+The formula is written as for regress. C(age) treats a column of numbers as a factor.
+
+Example:
+  mcmckit anova rates.csv "rate ~ drug * C(age) + weight" --out results
 """
 
 import argparse

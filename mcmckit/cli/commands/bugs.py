@@ -1,8 +1,9 @@
 """Run a model written for WinBUGS, OpenBUGS or JAGS.
 
-    mcmckit bugs rats.bug rats-data.R --inits rats-init.R --monitor alpha0 beta.c deviance --out results --coda
-
 Data and initial values may be R dumps, WinBUGS lists or tables, or JSON.
+
+Example:
+  mcmckit bugs rats.bug rats-data.R --inits rats-init.R --monitor alpha0 beta.c deviance --out results --coda
 """
 
 import argparse
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import mcmckit as mk
-from mcmckit.cli import common
+from mcmckit.cli import common, printing
 from mcmckit.models.bugs.coda import coda_names, write_coda
 from mcmckit.models.bugs.data_files import read_bugs_data, read_text
 from mcmckit.models.bugs.tokens import BugsError
@@ -23,18 +24,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", type=Path, nargs="*", metavar="DATA", help="the data, in one file or several")
     files: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     parser.add_argument(
-        "--inits", type=Path, metavar="FILE", help="initial values; the chains take the files in turn", **files
+        "--inits", type=Path, metavar="FILE", help="files of initial values, which the chains take in turn", **files
     )
     parser.add_argument("--monitor", metavar="NAMES", help="the nodes to report, such as sigma,b[2],deviance", **files)
     parser.add_argument(
         "--order",
         choices=["row", "column"],
-        help="whether structure() fills an array by rows or by columns (default: as the file's format does)",
+        help="whether structure() fills an array by rows or by columns (default: what is usual for the file's format)",
     )
     parser.add_argument(
         "--dialect", choices=["jags", "winbugs"], type=str.lower, help="the program that the model was written for"
     )
-    parser.add_argument("--explain", action="store_true", help="print the update that each node gets, and why")
+    parser.add_argument("--explain", action="store_true", help="print how each node is updated, and why")
     common.add_sampling_arguments(parser, ["gibbs", "nuts", "metropolis"])
     common.add_output_arguments(parser)
     parser.add_argument("--coda", action="store_true", help="also write CODA files to the --out folder")
@@ -70,8 +71,8 @@ def run(arguments: argparse.Namespace) -> None:
         sampler = options["sampler"] or model.default_sampler()
         print(sampler.explain(model) if isinstance(sampler, mk.Gibbs) else f"Every node: {sampler}", end="\n\n")
     posterior = common.sample(folder, model, **options)
-    common.print_finding(posterior)
-    common.print_summary(posterior)
+    printing.print_finding(posterior)
+    printing.print_summary(posterior)
     if folder is not None:
         from mcmckit.report.fit_report import fit_report
 

@@ -1,26 +1,30 @@
 """Compare saved fits, or regressions on one table, by how well they predict or by Bayes factors.
 
-mcmckit compare first/fit.nc second/fit.nc
-mcmckit compare rates.csv "rate ~ dose" "log(rate) ~ dose" --out results
-mcmckit compare rates.csv "rate ~ (1 | rat)" "rate ~ dose + (1 | rat)" --leave-out rat
-mcmckit compare rates.csv "rate ~ 1" "rate ~ dose" --criterion bayes-factor --prior "dose ~ Normal(mean=0, sd=2)"
-mcmckit compare rates.csv "rate ~ dose" "rate ~ dose; sigma ~ dose"
+By default the models are compared by leave-one-out cross-validation (LOO). A semicolon
+separates the formulas of one model.
+
+Examples:
+  mcmckit compare first/fit.nc second/fit.nc
+  mcmckit compare rates.csv "rate ~ dose" "log(rate) ~ dose" --out results
+  mcmckit compare rates.csv "rate ~ (1 | rat)" "rate ~ dose + (1 | rat)" --leave-out rat
+  mcmckit compare rates.csv "rate ~ 1" "rate ~ dose" --criterion bayes-factor --prior "dose ~ Normal(mean=0, sd=2)"
+  mcmckit compare rates.csv "rate ~ dose" "rate ~ dose; sigma ~ dose"
 """
 
 import argparse
-import sys
 import warnings
 from pathlib import Path
 from typing import Any
 
 import mcmckit as mk
-from mcmckit.cli import common, table_models
+from mcmckit.cli import common, printing, table_models
 from mcmckit.io.columns import complete_rows
 from mcmckit.io.tables import write_table
 from mcmckit.models.regression.coding import Coding
 from mcmckit.models.regression.specification import Specification, formula_texts
 from mcmckit.report.bayes_factors import width_table, width_verdict
 from mcmckit.report.comparison import comparison_report, evidence_report, verdict
+from mcmckit.report.findings import data_in_words
 from mcmckit.report.text import as_text
 from mcmckit.workflow.bayes_factors import leading_factor
 from mcmckit.workflow.comparison import CRITERIA
@@ -28,19 +32,29 @@ from mcmckit.workflow.comparison import CRITERIA
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "items", nargs="+", metavar="ITEM", help="two or more saved fits; or a table and two or more formulas"
+        "items", nargs="+", metavar="ITEM", help="two or more saved fits, or a table followed by two or more formulas"
     )
     parser.add_argument(
         "--criterion",
         default="loo",
         choices=[*CRITERIA, "bayes-factor"],
         type=str.lower,
-        help="how to compare (default: loo)",
+        help="how to compare the models (default: loo, which is leave-one-out cross-validation)",
     )
-    parser.add_argument("--folds", type=int, default=10, metavar="K", help="for --criterion kfold (default: 10)")
-    parser.add_argument("--leave-out", metavar="COLUMN", help="for LOO, leave out a whole group of rows at a time")
     parser.add_argument(
-        "--refits", type=int, metavar="N", help="the most refits that LOO may make (default: 10, or one per group)"
+        "--folds", type=int, default=10, metavar="K", help="the number of folds for --criterion kfold (default: 10)"
+    )
+    parser.add_argument(
+        "--leave-out",
+        metavar="COLUMN",
+        help="make LOO leave out all the rows that share a value of this column, such as one animal",
+    )
+    parser.add_argument(
+        "--refits",
+        type=int,
+        metavar="N",
+        help="the largest number of refits that LOO may make where its approximation fails (default: 10, or one per "
+        "group)",
     )
     table_models.add_family_argument(parser)
     table_models.add_row_arguments(parser)
@@ -50,14 +64,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     first, *others = arguments.items
-    saved = Path(first).suffix == ".nc" or Path(first).is_dir()
+    saved = common.saved_fit(first) is not None
     names = list(dict.fromkeys(arguments.items if saved else others))
     if len(names) < 2:
         raise ValueError("Give two or more saved fits, or a table and two or more formulas.")
     if arguments.criterion != "loo" and (arguments.leave_out is not None or arguments.refits is not None):
         raise ValueError("--leave-out and --refits are settings of --criterion loo.")
     files = {} if saved else {name: f"fit-{number}.nc" for number, name in enumerate(names, start=1)}
-    paths = {name: Path(name, "fit.nc") if Path(name).is_dir() else Path(name) for name in names} if saved else {}
+    paths = {name: common.saved_fit(name) or Path(name) for name in names} if saved else {}
     folder = common.output_folder(arguments, ["report.html", "summary.csv", *files.values()], paths.values())
 
     with common.executor(arguments) as executor, warnings.catch_warnings(record=True) as caught:
@@ -80,18 +94,21 @@ def run(arguments: argparse.Namespace) -> None:
             widths = factor.by_prior_width(**resources) if factor.tested_priors() else None
     cautions = [str(warning.message) for warning in caught]
     cautions += [f"{name}: {problem}" for name, fit in fits.items() if saved for problem in fit.problems()]
-    print(verdict(table), flush=True)
-    for caution in cautions:
-        print(f"warning: {caution}", file=sys.stderr)
-    print(f"\n{as_text(table.round(3))}\n")
+    printing.warn(cautions)
+    found = [verdict(table)] + ([] if widths is None else [width_verdict(widths)])
+    source = f"Source: {', '.join(names) if saved else arguments.source}."
+    printing.print_opening(found, [*data_in_words(fits[table.index[0]]), source], bool(cautions))
+    print(as_text(table.round(3)))
     if widths is not None:
-        print(f"{width_verdict(widths)}\n\n{as_text(width_table(widths))}")
+        print(f"\n{as_text(width_table(widths))}")
     if folder:
         for name, file in files.items():
             fits[name].save(folder / file)
         write_table(table, folder / "summary.csv")
-        report = evidence_report(fits, table, widths, cautions) if weighed else comparison_report(fits, table, cautions)
-        common.finish(folder, report)
+        if weighed:
+            common.finish(folder, evidence_report(fits, table, widths, cautions, source))
+        else:
+            common.finish(folder, comparison_report(fits, table, cautions, source))
 
 
 def _fit(

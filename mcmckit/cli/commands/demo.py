@@ -1,6 +1,10 @@
-"""Fit a simulated table and a simulated cell, and leave summaries, figures and a report. It needs no file.
+"""Try mcmckit on simulated data, and write an example report.
 
-mcmckit demo
+It fits a regression and a step-or-ramp comparison, and needs no file. The results go to a new
+folder named mcmckit-demo, unless you give --out.
+
+Example:
+  mcmckit demo
 """
 
 import argparse
@@ -11,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 import mcmckit as mk
-from mcmckit.cli import common
+from mcmckit.cli import common, printing
 from mcmckit.io.results import UNFINISHED
 from mcmckit.io.tables import write_table
 from mcmckit.models.spikes.pages import DEMO_FILES, write_demo
@@ -47,8 +51,8 @@ def run(arguments: argparse.Namespace) -> None:
         "The true values are", ", ".join(f"{name} {value:g}" for name, value in TRUTH.items()), end="\n\n", flush=True
     )
     posterior = common.sample(folder, mk.Regression(FORMULA, table), seed=common.DEFAULT_SEED)
-    common.print_finding(posterior)
-    common.print_summary(posterior)
+    printing.print_finding(posterior)
+    printing.print_summary(posterior)
 
     write_table(table, folder / "data.csv", index=False)
     common.write_summary(folder, posterior.summary())

@@ -1,9 +1,10 @@
 """Find what drives each unit's spikes: stimuli, events, its own history and other units.
 
-mcmckit encoding spikes.csv trials.csv --end 10 --stimulus sound.csv level --family bernoulli --out results
-mcmckit encoding session.nwb --align go_cue --start -2 --end 2 --event go_cue --filter go_cue=-0.5..2 --coupling
-
 With --condition, each event gets a filter for each condition.
+
+Examples:
+  mcmckit encoding spikes.csv trials.csv --end 10 --stimulus sound.csv level --family bernoulli --out results
+  mcmckit encoding session.nwb --align go_cue --start -2 --end 2 --event go_cue --filter go_cue=-0.5..2 --coupling
 """
 
 import argparse
@@ -14,43 +15,78 @@ from typing import Any
 import pandas as pd
 
 import mcmckit as mk
-from mcmckit.cli import common, spike_input
+from mcmckit.cli import common, printing, spike_input
 from mcmckit.io.tables import write_table
 from mcmckit.models.encoding.counts import FAMILIES
 from mcmckit.models.encoding.filters import BASES
 from mcmckit.models.encoding.findings import Findings, summary, tally
-from mcmckit.models.encoding.report import encoding_report
+from mcmckit.models.encoding.report import cautions, data_in_words, encoding_report
 from mcmckit.report.text import as_text
+from mcmckit.workflow.progress import with_progress
 
 TABLES = ("filters.csv", "effects.csv", "held_out.csv", "estimates.csv")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    spike_input.add_spike_arguments(parser)
-    group = parser.add_argument_group("the inputs (a FILE has a column time, on the spikes' clock, and perhaps trial)")
+    spike_input.add_spike_arguments(parser, "0.01, or 0.001 with --family bernoulli")
+    group = parser.add_argument_group("the inputs (a FILE has a column time, and a column trial if the spikes do)")
     several: dict[str, Any] = {"action": "append", "default": []}
     group.add_argument(
-        "--stimulus", nargs="+", metavar=("FILE", "COLUMN"), help="a table, and its columns of stimuli", **several
+        "--stimulus",
+        nargs="+",
+        metavar=("FILE", "COLUMN"),
+        help="a table, followed by the names of its columns that are stimuli",
+        **several,
     )
-    group.add_argument("--event", metavar="[NAME=]EVENT", help="an event of the trials, as for --align", **several)
-    group.add_argument("--event-table", nargs=2, metavar=("FILE", "NAME"), help="events such as licks", **several)
-    group.add_argument("--no-history", action="store_true", help="leave out each unit's own spikes")
-    group.add_argument("--coupling", action="store_true", help="add the spikes of the other chosen units")
+    group.add_argument(
+        "--event",
+        metavar="[NAME=]EVENT",
+        help="an event that happens once in each trial, written as for --align",
+        **several,
+    )
+    group.add_argument(
+        "--event-table",
+        nargs=2,
+        metavar=("FILE", "NAME"),
+        help="a table of events that can happen at any time, such as licks, and a name for them",
+        **several,
+    )
+    group.add_argument("--no-history", action="store_true", help="do not use each unit's own past spikes as an input")
+    group.add_argument(
+        "--coupling", action="store_true", help="use the past spikes of the other chosen units as inputs"
+    )
     group = parser.add_argument_group("the model")
     group.add_argument(
-        "--drift", action=argparse.BooleanOptionalAction, help="a slowly changing baseline (default: where one shows)"
+        "--drift",
+        action=argparse.BooleanOptionalAction,
+        help="whether the baseline rate may change slowly (default: only if the data show that it does)",
     )
     group.add_argument(
         "--filter",
         metavar="NAME=[START..]END[,SIZE]",
-        help="an input's lags in seconds, and its number of basis functions; NAME may be history or coupling",
+        help="the range of an input's lags in seconds, and its number of basis functions, as in go=-0.5..1,20; NAME "
+        "may also be history or coupling",
         **several,
     )
-    group.add_argument("--basis", choices=list(BASES), default="cosine", help="(default: cosine)")
     group.add_argument(
-        "--family", choices=list(FAMILIES), default="poisson", help="bernoulli has bins of 0.001 s (default: poisson)"
+        "--basis",
+        choices=list(BASES),
+        default="cosine",
+        help="the basis functions that the filters are made of (default: cosine)",
     )
-    group.add_argument("--folds", type=int, default=5, metavar="K", help="for held-out scores; 0 for none (default: 5)")
+    group.add_argument(
+        "--family",
+        choices=list(FAMILIES),
+        default="poisson",
+        help="the distribution of the count in a bin (default: poisson)",
+    )
+    group.add_argument(
+        "--folds",
+        type=int,
+        default=5,
+        metavar="K",
+        help="the number of cross-validation folds for the held-out scores, or 0 to skip them (default: 5)",
+    )
     common.add_sampling_arguments(parser, ["nuts"])
     common.add_scheduler_argument(parser)
     common.add_output_arguments(parser)
@@ -61,11 +97,11 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError(f"--folds must be 0, or 2 or more, not {arguments.folds}.")
     files = [Path(words[0]) for words in arguments.stimulus + arguments.event_table]
     folder = common.output_folder(arguments, ("report.html", "summary.csv", *TABLES), files)
+    recording, source = spike_input.read_recording(arguments)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        models = mk.SpikeGLM.population(spike_input.read_recording(arguments), **_settings(arguments))
+        models = mk.SpikeGLM.population(recording, **_settings(arguments))
     notes = list(dict.fromkeys(str(warning.message) for warning in caught or []))
-    for note in notes:
-        warnings.warn(note, mk.ModelWarning, stacklevel=1)
+    printing.warn(notes)
     with common.executor(arguments) as executor:
         out = folder.take_over("fits") if folder else None
         fits = mk.sample_many(models, executor, out, **common.sampling_options(arguments))
@@ -73,17 +109,16 @@ def run(arguments: argparse.Namespace) -> None:
     if not fits:
         raise ValueError(" ".join(notes[-3:]))
 
-    units = {}
-    for name, fit in fits.items():
-        units[name] = Findings(fit, arguments.folds, arguments.threads)
-        print(units[name], flush=True)
-        for problem in units[name].problems():
-            warnings.warn(f"Unit {name}: {problem}", mk.ModelWarning, stacklevel=1)
+    units = {name: Findings(fits[name], arguments.folds, arguments.threads) for name in with_progress(fits, "Checks")}
+    printing.warn(f"Unit {name}: {problem}" for name, one in units.items() for problem in one.problems())
+    warned = bool(notes or cautions(units))
     if len(units) > 1:
-        print(f"\n{as_text(summary(units))}\n\n{tally(units)}")
+        printing.print_opening([tally(units)], [source], warned)
+        print(as_text(summary(units)), "", *units.values(), sep="\n")
     else:
         (one,) = units.values()
-        print(*(f"\n{as_text(table)}" for table in (one.effects, one.held_out) if table is not None), sep="\n")
+        printing.print_opening([str(one)], [source, data_in_words(one)], warned)
+        print(*(as_text(table) for table in (one.held_out, one.effects) if table is not None), sep="\n\n")
     if folder:
         for path in fits.files:
             folder.include(path)
@@ -95,7 +130,7 @@ def run(arguments: argparse.Namespace) -> None:
                 folder / file,
                 index=False,
             )
-        common.finish(folder, encoding_report(units, spike_input.source_in_words(arguments), notes))
+        common.finish(folder, encoding_report(units, source, notes))
 
 
 def _tables(findings: Findings) -> dict[str, pd.DataFrame]:

@@ -1,27 +1,32 @@
 """Map each subject's responses, from a BIDS folder with fMRIPrep's derivatives.
 
-mcmckit first_level study --task faces --contrast "place=house - face" --percent --smooth 6 --out subjects
-
 After an interruption, the same command goes on with the subjects that are left.
+
+Example:
+  mcmckit first_level study --task faces --contrast "place=house - face" --percent --smooth 6 --out subjects
 """
 
 import argparse
-import sys
 from pathlib import Path
 
 import mcmckit as mk
-from mcmckit.cli import common, fmri_options
+from mcmckit.cli import common, fmri_options, printing
+from mcmckit.models.fmri.pages import subjects_findings
 from mcmckit.report.text import as_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("bids", type=Path, metavar="FOLDER", help="the root of the dataset")
+    add("bids", type=Path, metavar="FOLDER", help="the root folder of the BIDS dataset")
     add("--derivatives", type=Path, metavar="FOLDER", help="fMRIPrep's output (default: derivatives/fmriprep)")
-    add("--task", metavar="NAME", help="the task, if there are several")
-    add("--space", metavar="NAME", help="the images' space (default: the only one, or MNI152NLin2009cAsym)")
+    add("--task", metavar="NAME", help="the task to analyse, if there are several")
+    add(
+        "--space",
+        metavar="NAME",
+        help="the space of the preprocessed images (default: the only one, or MNI152NLin2009cAsym)",
+    )
     add("--subjects", nargs="+", metavar="LABEL", help="the subjects to fit (default: all)")
-    add("--allow-missing-runs", action="store_true", help="fit a subject on the runs that it has")
+    add("--allow-missing-runs", action="store_true", help="fit a subject who lacks some runs, on the runs that remain")
     fmri_options.add_analysis_arguments(parser)
     fmri_options.add_running_arguments(parser)
     common.add_scheduler_argument(parser)
@@ -34,6 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
     options |= {"condition": arguments.condition_column, "confounds": arguments.confound_columns}
     with common.executor(arguments) as executor:
         results = mk.first_level(arguments.bids, arguments.out, executor=executor, **options)
+    warned = bool(results.failures) or any(maps.problems for maps in results.values())
+    printing.print_opening(subjects_findings(results), [], warned)
     print(as_text(results.table()))
-    print(f"The results are in {arguments.out}; open {arguments.out / 'report.html'}", file=sys.stderr)
+    common.say_where(arguments.out)
     return 1 if results.failures else 0

@@ -1,17 +1,19 @@
 """Map one subject's responses to events, from fMRI runs.
 
-mcmckit fmri run-*_bold.nii.gz --events run-*_events.tsv --mask mask.nii.gz --contrast "house - face" --out maps
-mcmckit fmri region.csv --events events.tsv --tr 2
+For images, the results go to the folder fmri-results unless you give --out.
+
+Examples:
+  mcmckit fmri run-*_bold.nii.gz --events run-*_events.tsv --mask mask.nii.gz --contrast "house - face"
+  mcmckit fmri region.csv --events events.tsv --tr 2
 """
 
 import argparse
-import warnings
 from pathlib import Path
 
 import pandas as pd
 
 import mcmckit as mk
-from mcmckit.cli import common, fmri_inputs, fmri_options
+from mcmckit.cli import common, fmri_inputs, fmri_options, printing
 from mcmckit.io.tables import write_table
 from mcmckit.models.fmri import output, pages
 from mcmckit.models.fmri.contrasts import file_stems
@@ -23,13 +25,25 @@ IMAGE_FOLDER = Path("fmri-results")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("runs", nargs="+", type=Path, metavar="RUN", help="a 4-D NIfTI image, or a table with a column a region")
+    add(
+        "runs",
+        nargs="+",
+        type=Path,
+        metavar="RUN",
+        help="each run, as a 4-D NIfTI image or as a table with one column per region",
+    )
     add("--events", nargs="+", type=Path, required=True, metavar="FILE", help="a BIDS events file for each run")
-    add("--confounds", nargs="+", type=Path, metavar="FILE", help="a table for each run, or one with a run column")
-    add("--mask", type=Path, metavar="IMAGE", help="the voxels to fit (default: all that vary)")
+    add(
+        "--confounds",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="a table of confounds for each run, or one table with a column named run",
+    )
+    add("--mask", type=Path, metavar="IMAGE", help="an image that marks the voxels to fit (default: all that vary)")
     add("--series", nargs="+", metavar="NAME", help="the columns of a table to fit (default: all)")
     add("--tr", type=float, metavar="SECONDS", help="the repetition time, if the files lack it")
-    add("--trust-tr", action="store_true", help="let --tr overrule the files")
+    add("--trust-tr", action="store_true", help="use --tr even if the files give another repetition time")
     fmri_options.add_analysis_arguments(parser)
     common.add_table_arguments(parser)
     common.add_sampling_arguments(parser, ["mean-field", "gibbs", "nuts"])
@@ -38,11 +52,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _sources(arguments: argparse.Namespace) -> dict[str, str]:
     return {name: ", ".join(map(str, getattr(arguments, name) or ["none"])) for name in ("runs", "events", "confounds")}
-
-
-def _warn(problems: list[str]) -> None:
-    for problem in problems:
-        warnings.warn(problem, mk.SamplingWarning, stacklevel=1)
 
 
 def _fit_images(arguments: argparse.Namespace, analysis: Analysis) -> None:
@@ -56,7 +65,7 @@ def _fit_images(arguments: argparse.Namespace, analysis: Analysis) -> None:
     assert folder is not None
     maps = analyse(images.read(), experiment, analysis, images, threads=arguments.threads)
     maps.info["settings"] = _sources(arguments) | maps.info["settings"]
-    _warn(maps.problems)
+    printing.warn(maps.problems)
     fmri_options.show_and_write(maps, folder)
 
 
@@ -73,13 +82,13 @@ def _fit_tables(arguments: argparse.Namespace, analysis: Analysis) -> None:
 
     y = series.to_numpy(float, copy=True)
     model, response = analysis.model(y[:, 0] if y.shape[1] == 1 else y, experiment)
-    print(model, *([response] if response else []), sep="\n", end="\n\n")
-    _warn(response.problems() if response else [])
+    printing.warn(problems := response.problems() if response else [])
     posterior = common.sample(folder, model, **options)
     stems = file_stems(definitions, model.columns)
     results = {stems[name]: series_contrast(posterior, one, experiment, response) for name, one in definitions.items()}
     table = pages.contrast_table(posterior, list(series), results, analysis.threshold)
-    print(as_text(table.set_index(["series", "contrast"])))
+    printing.print_opening(pages.series_findings(table), [str(model)], bool(problems or posterior.problems()))
+    print(as_text(table.set_index(["series", "contrast"])), *([response] if response else []), sep="\n\n")
     if folder:
         common.write_summary(folder, posterior.summary())
         write_table(pd.DataFrame(model.X, columns=model.columns), folder / "design.csv", index=False)

@@ -1,8 +1,9 @@
 """Map a group's effects, from the maps of its subjects.
 
-mcmckit group_level subjects --contrast place --out group
-mcmckit group_level subjects --contrast place --formula "~ group + age" --covariates study/participants.tsv
-mcmckit group_level sub-*_effect.nii.gz --sds sub-*_sd.nii.gz
+Examples:
+  mcmckit group_level subjects --contrast place --out group
+  mcmckit group_level subjects --contrast place --formula "~ group + age" --covariates study/participants.tsv
+  mcmckit group_level sub-*_effect.nii.gz --sds sub-*_sd.nii.gz
 """
 
 import argparse
@@ -15,14 +16,46 @@ from mcmckit.models.fmri.output import GROUP_MAPS, file_names
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("effects", nargs="+", type=Path, metavar="MAPS", help="the folder that first_level wrote, or a map a subject")
-    add("--sds", nargs="+", type=Path, metavar="MAP", help="with maps of effects, those of their sds")
+    add(
+        "effects",
+        nargs="+",
+        type=Path,
+        metavar="MAPS",
+        help="the folder that first_level wrote, or one map of the effect per subject",
+    )
+    add(
+        "--sds",
+        nargs="+",
+        type=Path,
+        metavar="MAP",
+        help="the maps of the standard deviations, in the same order as the maps of the effects",
+    )
     add("--contrast", metavar="NAME", help="which of the subjects' contrasts to take, if they have several")
-    add("--formula", default="~ 1", metavar="TEXT", help='such as "~ group + age" (default: the mean)')
-    add("--covariates", type=Path, metavar="FILE", help="a table with a column participant_id")
-    add("--test", action="append", metavar="[NAME=]SUM", help='such as "group[patient]" (default: each coefficient)')
+    add(
+        "--formula",
+        default="~ 1",
+        metavar="TEXT",
+        help='the model of the group, such as "~ group + age" (default: the mean alone)',
+    )
+    add(
+        "--covariates",
+        type=Path,
+        metavar="FILE",
+        help="a table of the formula's variables, with a column participant_id",
+    )
+    add(
+        "--test",
+        action="append",
+        metavar="[NAME=]SUM",
+        help='a coefficient or a sum of coefficients to map, such as "group[patient]" (default: each coefficient)',
+    )
     add("--subjects", nargs="+", metavar="LABEL", help="the subjects to use (default: all)")
-    add("--mask", type=Path, metavar="IMAGE", help="the voxels to fit (default: those that all the subjects have)")
+    add(
+        "--mask",
+        type=Path,
+        metavar="IMAGE",
+        help="an image that marks the voxels to fit (default: those that all the subjects have)",
+    )
     fmri_options.add_cluster_arguments(parser)
     fmri_options.add_running_arguments(parser)
     common.add_output_arguments(parser, "group-level")

@@ -1,6 +1,9 @@
-"""Compare the means and spreads of groups: Bayesian estimation in place of a t test.
+"""Compare the means and spreads of groups, in place of a t test.
 
-mcmckit groups power.csv --value power --by group --rope effect_size -0.1 0.1
+The table has one row per measurement, with a column that says which group it is in.
+
+Example:
+  mcmckit groups power.csv --value power --by group --rope effect_size -0.1 0.1
 """
 
 import argparse
@@ -17,7 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--paired", metavar="COLUMN", help="the column of subjects, if each was measured in both groups"
     )
     parser.add_argument(
-        "--order", nargs="+", metavar="GROUP", help="the groups in order; a difference is first minus second"
+        "--order",
+        nargs="+",
+        metavar="GROUP",
+        help="the order of the groups; each difference is the earlier minus the later",
     )
     table_models.add_fit_arguments(parser)
 

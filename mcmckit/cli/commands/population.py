@@ -1,25 +1,26 @@
-"""Find what simultaneous neurons share in single trials: factors, trajectories, gain, timing or covariance.
+"""Find what simultaneously recorded neurons share in single trials.
 
-mcmckit population session.nwb --align go_cue --start -2 --end 2 --condition side --out factors
-mcmckit population spikes.csv trials.csv --end rt --model trajectories --condition side --out paths
-mcmckit population spikes.csv trials.csv --end 0.5 --model warp --out aligned
-
+Choose one of these with --model:
   factors       tensor components of the counts (trial, time, neuron), in bins of 0.05 s by default
   trajectories  a smooth latent path for each trial, of any length, in bins of 0.02 s by default
   gain          components of each trial's total counts (trial, neuron)
   warp          a shift or a warp of time for each trial, in bins of 0.01 s by default
   covariance    the noise correlations of each trial's total counts
+
+Examples:
+  mcmckit population session.nwb --align go_cue --start -2 --end 2 --condition side --out factors
+  mcmckit population spikes.csv trials.csv --end rt --model trajectories --condition side --out paths
+  mcmckit population spikes.csv trials.csv --end 0.5 --model warp --out aligned
 """
 
 import argparse
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import mcmckit as mk
-from mcmckit.cli import common, spike_input
+from mcmckit.cli import common, printing, spike_input
 from mcmckit.io.results import ResultsFolder
 from mcmckit.io.tables import write_table
 from mcmckit.io.words import counted
@@ -61,6 +62,8 @@ class Result(NamedTuple):
     posterior: mk.Posterior
     tables: dict[str, pd.DataFrame]
     notes: list[str]
+    printed: list[str]
+    """The tables for the terminal, which follow the finding."""
     check: Any = None
     bin_width: float | None = None
     rows: Any = slice(None)
@@ -68,22 +71,48 @@ class Result(NamedTuple):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    spike_input.add_spike_arguments(parser)
+    spike_input.add_spike_arguments(parser, "as listed above")
     group = parser.add_argument_group("the model")
-    group.add_argument("--model", choices=list(ANALYSES), default="factors", help="(default: factors)")
+    group.add_argument(
+        "--model", choices=list(ANALYSES), default="factors", help="the analysis, as listed above (default: factors)"
+    )
     rank = group.add_mutually_exclusive_group()
     rank.add_argument("--rank", type=int, metavar="N", help="the number of components (default: chosen from the data)")
     rank.add_argument("--max-rank", type=int, metavar="N", help=f"the highest rank to try (default: {HIGHEST_RANK})")
     size = group.add_mutually_exclusive_group()
-    size.add_argument("--dimensions", type=int, metavar="N", help="of the trajectories (default: chosen from the data)")
-    size.add_argument("--max-dimensions", type=int, metavar="N", help=f"the most to try (default: {MOST_DIMENSIONS})")
-    group.add_argument("--restarts", type=int, metavar="N", help="starts for a mean-field fit (default: 4)")
-    group.add_argument("--warp", choices=["shift", "linear", "piecewise"], help="(default: shift)")
-    group.add_argument("--segments", type=int, metavar="N", help="of a piecewise warp (default: 3)")
-    group.add_argument(
-        "--folds", type=int, metavar="N", help="of held-out neurons, for a warp; 0 for none (default: 3)"
+    size.add_argument(
+        "--dimensions",
+        type=int,
+        metavar="N",
+        help="the number of dimensions of the trajectories (default: chosen from the data)",
     )
-    group.add_argument("--accuracy", type=float, metavar="E", help="a relative error to count the trials for, as 0.1")
+    size.add_argument(
+        "--max-dimensions",
+        type=int,
+        metavar="N",
+        help=f"the highest number of dimensions to try (default: {MOST_DIMENSIONS})",
+    )
+    group.add_argument(
+        "--restarts", type=int, metavar="N", help="the number of random starts for a mean-field fit (default: 4)"
+    )
+    group.add_argument(
+        "--warp", choices=["shift", "linear", "piecewise"], help="how each trial's time may be changed (default: shift)"
+    )
+    group.add_argument(
+        "--segments", type=int, metavar="N", help="the number of segments in a piecewise warp (default: 3)"
+    )
+    group.add_argument(
+        "--folds",
+        type=int,
+        metavar="N",
+        help="the number of folds of held-out neurons that test a warp, or 0 to skip that (default: 3)",
+    )
+    group.add_argument(
+        "--accuracy",
+        type=float,
+        metavar="E",
+        help="say how many trials a covariance needs to reach this relative error, such as 0.1",
+    )
     common.add_sampling_arguments(parser, ["mean-field", "gibbs"])
     common.add_output_arguments(parser)
 
@@ -93,21 +122,21 @@ def run(arguments: argparse.Namespace) -> None:
         if getattr(arguments, name) is not None and arguments.model not in models:
             raise ValueError(f"--{name.replace('_', '-')} is for --model {' or '.join(models)}, not {arguments.model}.")
     folder = common.output_folder(arguments, common.RESULTS + TABLES)
-    recording = spike_input.read_recording(arguments)
+    recording, source = spike_input.read_recording(arguments)
     result = ANALYSES[arguments.model](recording, arguments, folder)
-    for note in result.notes:
-        warnings.warn(note, mk.ModelWarning, stacklevel=1)
+    printing.warn(result.notes)
+    posterior = result.posterior
+    found = pages.finding(posterior, result.check, result.bin_width)
+    printing.print_opening([found], [source, f"Model: {posterior.model}"], bool(result.notes or posterior.problems()))
+    print(*result.printed, sep="\n\n")
     if folder is not None:
-        common.write_summary(folder, result.posterior.summary())
+        common.write_summary(folder, posterior.summary())
         # Windows that start at an event of their own have no common time but that since their start.
         start = recording.start[0] if np.allclose(recording.start, recording.start[0]) else 0.0
         conditions = _conditions(recording)[result.rows]
         for name, table in (_labelled_tables(result, conditions, start) | result.tables).items():
             write_table(table, folder / name, index=table.index.name is not None)
-        source = spike_input.source_in_words(arguments)
-        page = pages.own_report(
-            result.posterior, result.check, conditions, start, result.bin_width, source, result.notes
-        )
+        page = pages.own_report(posterior, result.check, conditions, start, result.bin_width, source, result.notes)
         common.finish(folder, page)
 
 
@@ -165,17 +194,17 @@ def _factors(recording: Recording, arguments: argparse.Namespace, folder: Result
     options = common.sampling_options(arguments)
     if arguments.restarts is not None and arguments.sampler != "gibbs" and arguments.target_accept is None:
         options["sampler"] = mk.MeanField(restarts=arguments.restarts)
-    choice, notes = None, []
+    choice, notes, chosen = None, [], []
     if arguments.rank is None:
         solver = mk.MeanField(restarts=arguments.restarts, refine=False)
         choice = model.choose_rank(sampler=solver, seed=arguments.seed, threads=arguments.threads)
-        print(f"{as_text(choice.table)}\nHeld-out neurons choose rank {choice.rank}.\n")
+        chosen = [f"Held-out neurons choose rank {choice.rank}.\n{as_text(choice.table)}"]
         model = model.with_rank(choice.rank)
         if choice.rank == rank:
             notes.append(f"The highest rank tried, {rank}, predicts best. A higher --max-rank may do better still.")
     posterior = common.sample(folder, model, **options)
-    print(f"{model}\n{as_text(pages.component_table(posterior))}")
-    return Result(posterior, {} if choice is None else {"ranks.csv": choice.table}, notes, choice, width)
+    printed = [as_text(pages.component_table(posterior)), *chosen]
+    return Result(posterior, {} if choice is None else {"ranks.csv": choice.table}, notes, printed, choice, width)
 
 
 def _trajectories(recording: Recording, arguments: argparse.Namespace, folder: ResultsFolder | None) -> Result:
@@ -187,17 +216,18 @@ def _trajectories(recording: Recording, arguments: argparse.Namespace, folder: R
     most = next(given for given in (arguments.dimensions, arguments.max_dimensions, usual) if given is not None)
     counts = np.split(trials.counts, np.cumsum(trials.lengths)[:-1])
     model, choice = mk.Trajectories(counts, most, recording.recorded[trials.rows, None], labels=labels), None
+    chosen = []
     if arguments.dimensions is None:
         tried = [number for number in (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32) if number < most]
         choice = model.choose_dimensions([*tried, most], seed=arguments.seed)
-        print(f"{as_text(choice.table)}\nHeld-out neurons choose {counted(choice.rank, 'dimension')}.\n")
+        chosen = [f"Held-out neurons choose {counted(choice.rank, 'dimension')}.\n{as_text(choice.table)}"]
         model = model.with_dimensions(choice.rank)
         if choice.rank == most < len(recording.units):
             notes.append(f"The most dimensions tried, {most}, predict best. A higher --max-dimensions may do better.")
     posterior = common.sample(folder, model, **common.sampling_options(arguments))
-    print(f"{model}\n{pages.finding(posterior, choice, width)}\n{as_text(pages.dimension_table(posterior))}")
+    printed = [as_text(pages.dimension_table(posterior)), *chosen]
     tables = {} if choice is None else {"dimensions.csv": choice.table}
-    return Result(posterior, tables, notes, choice, width, trials.rows)
+    return Result(posterior, tables, notes, printed, choice, width, trials.rows)
 
 
 def _warp(recording: Recording, arguments: argparse.Namespace, folder: ResultsFolder | None) -> Result:
@@ -205,10 +235,12 @@ def _warp(recording: Recording, arguments: argparse.Namespace, folder: ResultsFo
     kind = arguments.warp or ("shift" if arguments.segments is None else "piecewise")
     model = mk.TimeWarp(_counts(recording, width), kind, arguments.segments, mask=recording.recorded, labels=labels)
     folds = min(3, len(recording.units)) if arguments.folds is None else arguments.folds
-    validation = model.validate(folds, arguments.seed) if folds and len(recording.units) > 1 else None
+    validation = None
+    if folds and len(recording.units) > 1:
+        validation = model.validate(folds, arguments.seed, threads=arguments.threads, progress=None)
     posterior = common.sample(folder, model, **common.sampling_options(arguments))
-    print(f"{model}; shifts are in bins of {width:g} s")
-    common.print_summary(posterior)
+    spreads = estimates(posterior.summary([name for name in posterior.names if name.endswith("_sd")]))
+    printed = [f"Standard deviations over trials, with shifts in bins of {width:g} s\n{as_text(spreads)}"]
 
     trial, unit, time = (column[recording.inside] for column in (recording.trial, recording.unit, recording.time))
     start = recording.start[trial]
@@ -216,9 +248,8 @@ def _warp(recording: Recording, arguments: argparse.Namespace, folder: ResultsFo
     spikes["aligned_time"] = start + model.aligned_times(posterior, trial, time - start, bin_width=width)
     tables = {"aligned_spikes.csv": pd.DataFrame(spikes).round(6)}
     if validation is not None:
-        print(pages.validation_in_words(validation))
         tables["validation.csv"] = validation.table
-    return Result(posterior, tables, [], validation, width)
+    return Result(posterior, tables, [], printed, validation, width)
 
 
 def _covariance(recording: Recording, arguments: argparse.Namespace, folder: ResultsFolder | None) -> Result:
@@ -237,12 +268,12 @@ def _covariance(recording: Recording, arguments: argparse.Namespace, folder: Res
     posterior = common.sample(folder, model, **common.sampling_options(arguments))
     overall = estimates(posterior.summary([name for name in posterior.names if not posterior.shape(name)]))
     needed = pages.trials_table(posterior, (arguments.accuracy,) if arguments.accuracy else pages.ACCURACIES)
-    print(f"{model}\n{as_text(overall)}\n\nThe plain sample covariance would need:\n{as_text(needed)}")
+    printed = [as_text(overall), f"The plain sample covariance would need this many trials:\n{as_text(needed)}"]
 
     pairs, (mean, low, high) = np.triu_indices(len(units), 1), model.correlations(posterior)
     table = {"unit": units[pairs[0]], "other_unit": units[pairs[1]], "correlation": mean[pairs]}
     table |= {"hdi_low": low[pairs], "hdi_high": high[pairs]}
-    return Result(posterior, {"correlations.csv": pd.DataFrame(table)}, notes)
+    return Result(posterior, {"correlations.csv": pd.DataFrame(table)}, notes, printed)
 
 
 ANALYSES = {

@@ -1,7 +1,8 @@
-"""Show where the time of a fit goes, and what to change.
+"""Show which parts of a fit take the most time, and how to make it faster.
 
-mcmckit profile rates.csv "rate ~ dose + (dose | unit)" --family student_t
-mcmckit profile results/fit.nc
+Examples:
+  mcmckit profile rates.csv "rate ~ dose + (dose | unit)" --family student_t
+  mcmckit profile results/fit.nc
 """
 
 import argparse
@@ -22,8 +23,8 @@ def run(arguments: argparse.Namespace) -> None:
         table = table_models.read_rows(arguments, arguments.file)
         options = table_models.formula_options(arguments) | table_models.model_options(arguments)
         model: mk.Model = mk.Regression(arguments.formula, table, **options)
-    elif arguments.file.endswith(".nc"):
-        model = mk.load(arguments.file).model
+    elif saved := common.saved_fit(arguments.file):
+        model = mk.load(saved).model
     else:
         raise ValueError("Give a table and a formula, or a saved fit.")
     print(mk.profile(model, **common.sampling_options(arguments)))

@@ -3,19 +3,19 @@
 Spikes are read as for the other commands, and each trial is a sequence. With --response, the file is instead a table
 with a row for each step, in order. Without --states, the number is chosen on held-out sequences.
 
-mcmckit states spikes.csv trials.csv --end 2 --bin-width 0.02 --out results
-mcmckit states choices.csv --response choice --sequence session --inputs cues laser --family bernoulli --states 3
+Examples:
+  mcmckit states spikes.csv trials.csv --end 2 --bin-width 0.02 --out results
+  mcmckit states choices.csv --response choice --sequence session --inputs cues laser --family bernoulli --states 3
 """
 
 import argparse
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import mcmckit as mk
-from mcmckit.cli import common, spike_input
+from mcmckit.cli import common, printing, spike_input
 from mcmckit.io.tables import write_table
 from mcmckit.io.words import counted
 from mcmckit.models.states import report
@@ -39,28 +39,45 @@ class Data(NamedTuple):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    spike_input.add_spike_arguments(parser, BIN_WIDTH)
-    parser.set_defaults(bin_width=None, start=None)
-    group = parser.add_argument_group("a table with a row for each step, in place of spikes")
+    spike_input.add_spike_arguments(parser, f"{BIN_WIDTH}")
+    parser.set_defaults(start=None)
+    group = parser.add_argument_group("a table with one row per step, in place of spikes")
     for name, meaning in [
-        ("response", "what is observed: a choice, or each unit's count"),
-        ("sequence", "what tells the sequences apart, such as the session"),
-        ("inputs", "what each state weighs, which makes a GLM-HMM"),
-        ("transition-inputs", "what drives the switches"),
+        ("response", "the columns that are observed: a choice, or each unit's count"),
+        ("sequence", "the columns that tell the sequences apart, such as the session"),
+        ("inputs", "the columns on which the response depends in each state, which makes the model a GLM-HMM"),
+        ("transition-inputs", "the columns that affect the chance of switching state"),
     ]:
         group.add_argument(f"--{name}", action="extend", nargs="+", metavar="COLUMN", help=meaning)
-    group.add_argument("--animal", metavar="COLUMN", help="let the weights vary by this, around a group mean")
+    group.add_argument(
+        "--animal",
+        metavar="COLUMN",
+        help="a column of animals, each of which gets its own weights around the group's mean",
+    )
     group = parser.add_argument_group("the model")
-    group.add_argument("--states", type=int, metavar="K", help="the number of states (default: choose it)")
-    group.add_argument("--most", type=int, default=6, metavar="K", help="the most states to try (default: 6)")
+    group.add_argument(
+        "--states", type=int, metavar="K", help="the number of states (default: chosen by cross-validation)"
+    )
+    group.add_argument(
+        "--most", type=int, default=6, metavar="K", help="the highest number of states to try (default: 6)"
+    )
     for name, meaning in [
-        ("family", "needed for a table (default for spikes: poisson)"),
-        ("durations", "(default: geometric)"),
+        ("family", "the distribution of the response, which a table must give (default for spikes: poisson)"),
+        ("durations", "the distribution of the time that a visit to a state lasts (default: geometric)"),
         ("initial", "the first state's probabilities (default: learnt, but uniform with --inputs)"),
     ]:
         group.add_argument(f"--{name}", choices=CHOICES[name], type=lambda word: word.replace("-", "_"), help=meaning)
-    group.add_argument("--stages", type=int, metavar="N", help="of a semi-Markov visit (default: 10)")
-    group.add_argument("--order-by", metavar="INPUT", help='the input whose weight orders the states, or "mean"')
+    group.add_argument(
+        "--stages",
+        type=int,
+        metavar="N",
+        help="the number of stages in a semi-Markov visit; more allow more regular dwell times (default: 10)",
+    )
+    group.add_argument(
+        "--order-by",
+        metavar="INPUT",
+        help='number the states by their weight for this input, or by their mean response with "mean"',
+    )
     common.add_sampling_arguments(parser, ["nuts", "metropolis"])
     common.add_output_arguments(parser)
 
@@ -72,14 +89,15 @@ def run(arguments: argparse.Namespace) -> None:
     folder, choice = common.output_folder(arguments, RESULTS), None
     if arguments.states is None:
         choice = mk.choose_states(model, arguments.most, threads=arguments.threads)
-        print(f"{as_text(choice.table.set_index('states'))}\n\n{choice}\n", flush=True)
         model = choice.model
     posterior = common.sample(folder, model, **common.sampling_options(arguments))
     checks = mk.check_states(model, posterior)
-    common.print_summary(posterior)
-    print(f"\n{report.finding(posterior, checks)}")
-    for problem in checks.problems:
-        warnings.warn(problem, mk.ModelWarning, stacklevel=1)
+    printing.warn(checks.problems)
+    data = [source, *report.data_in_words(posterior)]
+    printing.print_opening(report.findings(posterior, checks, choice), data, bool(report.cautions(posterior, checks)))
+    printing.print_summary(posterior)
+    if choice:
+        print(f"\n{as_text(choice.table.set_index('states'))}")
     if folder:
         common.write_summary(folder, posterior.summary())
         steps, visits = report.steps_table(posterior), model.dwell_times(posterior)
@@ -113,15 +131,16 @@ def _from_table(arguments: argparse.Namespace, options: dict[str, Any]) -> Data:
     roles = {name: getattr(arguments, name) for name in FOR_TABLES}
     model = mk.HiddenStates.from_table(table, arguments.response, **roles, **options, bin_width=arguments.bin_width)
     names = dict.fromkeys(filter(None, [arguments.animal, *(arguments.sequence or [])]))
-    return Data(model, table.iloc[model.series.starts[:-1]][list(names)], np.zeros(model.count), arguments.spikes.name)
+    source = f"Source: {arguments.spikes.name}."
+    return Data(model, table.iloc[model.series.starts[:-1]][list(names)], np.zeros(model.count), source)
 
 
 def _from_spikes(arguments: argparse.Namespace, options: dict[str, Any]) -> Data:
     _refuse(arguments, FOR_TABLES, "names a column of a table of steps, so it needs --response")
     arguments.start = arguments.start or "0"
-    recording = spike_input.read_recording(arguments)
+    recording, source = spike_input.read_recording(arguments)
     trials = recording.trials(recording.units, BIN_WIDTH if arguments.bin_width is None else arguments.bin_width)
     keys = pd.DataFrame({"trial": trials.ids, "condition": [trials.conditions[k] for k in trials.condition]})
-    left_out = f" (without {counted(trials.too_short, 'trial')} shorter than one bin)" if trials.too_short else ""
-    source = spike_input.source_in_words(arguments) + left_out
+    if trials.too_short:
+        source += f" That includes {counted(trials.too_short, 'trial')} with no whole bin, which the fit leaves out."
     return Data(mk.HiddenStates(trials, **options), keys, recording.start[trials.rows], source)

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pandas as pd
 
+from mcmckit.io.words import counted, listed
 from mcmckit.models.encoding.findings import Findings, summary, tally
 from mcmckit.models.encoding.plots import plot_coupling, plot_filter
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.report.html import Report
-from mcmckit.report.methods import methods_paragraph, provenance
+from mcmckit.report.methods import add_methods
 from mcmckit.report.plots_of_intervals import plot_time_rescaling
-from mcmckit.report.style import grid
+from mcmckit.report.style import BLUE, grid, plain
 from mcmckit.report.text import estimates
 
 MOST_UNITS = 8
@@ -20,9 +21,13 @@ COUPLING = (
     "Coupling means that one unit's spikes help to predict another's. Shared input that the model was not given "
     "looks the same, so coupling is no proof of a connection."
 )
+METHOD = (
+    "Each filter had a Gaussian prior whose scale and smoothness were learnt. A filter counts as detected if its "
+    "simultaneous 95% band shows that it is not zero, or not flat."
+)
 SCORES = (
-    "Held-out bits per spike, with standard errors. 'alone' is the gain over a constant rate with only that input, "
-    "'unique' is what is lost without it, and 'share' is their mean, scaled to sum to 1."
+    "The scores are in held-out bits per spike, with standard errors. 'alone' is the gain over a constant rate with "
+    "only that input, 'unique' is what is lost without it, and 'share' is their mean, scaled to sum to 1."
 )
 
 
@@ -32,74 +37,92 @@ def own_report(posterior: Posterior) -> Report:
     return encoding_report({findings.model.design.unit: findings})
 
 
-def encoding_report(units: Mapping[str, Findings], source: str | None = None, notes: Iterable[str] = ()) -> Report:
-    """The report on some units. `notes` say what was left out."""
+def cautions(units: Mapping[str, Findings]) -> list[str]:
+    """Each reason to doubt one unit's fit. For several units, it says which have such reasons."""
+    doubts = {name: one.problems() + one.posterior.problems() for name, one in units.items()}
+    if len(units) == 1:
+        return next(iter(doubts.values()))
+    flagged = [name for name in units if doubts[name]]
+    doubt = f"The fits of {len(flagged)} of the {len(units)} units have problems: {listed(flagged, MOST_UNITS)}."
+    return [doubt] * bool(flagged)
+
+
+def data_in_words(findings: Findings) -> str:
+    """How many spikes, bins and trials a unit has, and how many bins were left out."""
+    design, count = findings.model.design, findings.model.count
+    left_out = len(design.counts) - count
+    return (
+        f"Unit {design.unit} has {counted(findings.spikes, 'spike')} in {counted(count, 'bin')} of "
+        f"{design.bin_width:g} s, in {counted(len(design.starts) - 1, 'trial')}. "
+        + (f"{left_out:,} bins were left out." if left_out else "No bin was left out.")
+    )
+
+
+def encoding_report(units: Mapping[str, Findings], source: str = "", notes: Iterable[str] = ()) -> Report:
+    """The report on some units. `source` says in sentences where the spikes came from, and `notes` are warnings."""
     report = Report("What drives the spikes?")
-    names = list(summary(units).sort_values(["bits_per_spike", "filters_detected"], ascending=False).index)
+    table = summary(units).sort_values(["bits_per_spike", "filters_detected"], ascending=False)
+    names = list(table.index)
+    first = units[names[0]]
+    with report.finding([tally(units) if len(units) > 1 else str(first)], [*cautions(units), *notes]):
+        if len(units) > 1:
+            _scores(report, table)
+            _coupling(report, units)
+        if not report.figures:
+            _filters(report, first)
+    report.data([source, data_in_words(first)])
+    report.table(_inputs(first), words=True)
     if len(units) > 1:
-        report.finding(tally(units))
-        _coupling(report, units)
-        report.table(summary(units))
+        report.heading("All the units")
+        report.table(table)
     for name in names[:MOST_UNITS]:
         if len(units) > 1:
-            report.heading(f"Unit {name}")
-        _finding(report, units[name])
+            with report.finding([str(units[name])], cautions({name: units[name]}), f"Unit {name}"):
+                _filters(report, units[name])
+        else:
+            report.heading("Estimates and checks")
+        _details(report, units[name])
     if others := names[MOST_UNITS:]:
-        report.heading(f"The other {len(others)} units")
+        report.heading(f"The other {counted(len(others), 'unit')}")
         report.paragraph("Their filters and scores are in the tables beside this report.")
         for name in others:
-            for problem in units[name].problems() + units[name].posterior.problems():
+            for problem in cautions({name: units[name]}):
                 report.warning(f"Unit {name}: {problem}")
-
-    first = units[names[0]]
-    report.heading("Data")
-    if source:
-        report.paragraph(f"The spikes are from {source}.")
-    design, count = first.model.design, first.model.count
-    report.paragraph(
-        f"Unit {names[0]} has {first.spikes:,} spikes in {count:,} bins of {design.bin_width:g} s, in "
-        f"{len(design.starts) - 1:,} trial(s). {len(design.counts) - count:,} bins were left out."
-    )
-    for note in notes:
-        report.warning(note)
-    report.table(_inputs(first), words=True)
-    for name in names[:MOST_UNITS]:
-        _details(report, name, units[name])
-    report.heading(f"Methods, for unit {names[0]}")
     scored = f" Scores are from {first.folds}-fold cross-validation." if first.folds else ""
-    report.quotation(
-        f"{methods_paragraph(first.posterior)} Each filter had a Gaussian prior whose scale and smoothness were learnt."
-        f" A filter counts as detected if its simultaneous 95% band shows that it is not zero, or not flat.{scored}"
-    )
-    report.table(provenance(first.posterior), words=True)
+    add_methods(report, first.posterior, heading=f"Methods, for unit {names[0]}", more=METHOD + scored)
     return report
+
+
+def _scores(report: Report, table: pd.DataFrame) -> None:
+    if table["bits_per_spike"].notna().any():
+        figure, (ax,) = grid(1, size=(5, min(1.2 + 0.17 * len(table), 60)))
+        ax.errorbar(table["bits_per_spike"], range(len(table)), xerr=2 * table["se"], fmt="o", color=BLUE, markersize=4)
+        ax.axvline(0, color="grey", linewidth=0.6, zorder=0)
+        ax.set_yticks(range(len(table)), map(plain, table.index))
+        ax.set(xlabel="held-out bits per spike", ylabel="unit", ylim=(len(table) - 0.4, -0.6))
+        report.figure(figure, "How much better than a constant rate each unit is predicted, with two standard errors.")
 
 
 def _coupling(report: Report, units: Mapping[str, Findings]) -> None:
     pairs = {name: one.effects.query("kind == 'coupling'") for name, one in units.items()}
     peaks = pd.DataFrame({name: table["peak"] * table["detected"] for name, table in pairs.items()}).T
-    if peaks.size:
+    if peaks.fillna(0).to_numpy().any():
         own = [f"unit {name}" for name in units if f"unit {name}" in peaks]
         figure, (ax,) = grid(1, size=(6.5, 5))
         plot_coupling(peaks[[*own, *peaks.columns.difference(own, sort=False)]].astype(float), ax)
         report.figure(figure, f"The peak of each coupling filter that is detected. The others are white. {COUPLING}")
 
 
-def _finding(report: Report, findings: Findings) -> None:
-    report.finding(str(findings))
-    for problem in findings.problems() + findings.posterior.problems():
-        report.warning(problem)
+def _filters(report: Report, findings: Findings) -> None:
     effects = findings.effects
     coupled = effects["kind"] == "coupling"
     shown = effects.index[np.lexsort([~effects["detected"] & coupled, coupled])][:MOST_FILTERS]
-    figure, axes = grid(len(shown))
+    figure, axes = grid(len(shown), 2)
     for name, ax in zip(shown, axes):
         plot_filter(findings.posterior, name, ax)
     rest = f" The tables have {len(effects) - len(shown)} more." if len(effects) > len(shown) else ""
-    report.figure(figure, f"The filters, with the 95% HDI at each lag.{rest}" + f" {COUPLING}" * bool(coupled.any()))
-    if findings.held_out is not None:
-        report.paragraph(SCORES)
-        report.table(findings.held_out)
+    caption = f"The filters of unit {findings.model.design.unit}, with the 95% HDI at each lag.{rest}"
+    report.figure(figure, caption + f" {COUPLING}" * bool(coupled.any()))
 
 
 def _inputs(findings: Findings) -> pd.DataFrame:
@@ -115,9 +138,12 @@ def _inputs(findings: Findings) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _details(report: Report, name: str, findings: Findings) -> None:
+def _details(report: Report, findings: Findings) -> None:
     posterior, check = findings.posterior, findings.rescaling
-    report.heading(f"Estimates and checks, for unit {name}")
+    if findings.held_out is not None:
+        report.paragraph(SCORES)
+        report.table(findings.held_out)
+    report.paragraph("Lags are in seconds. A filter is cut short if it has not returned to zero by its last lag.")
     report.table(findings.effects)
     table = estimates(posterior.summary([name for name in posterior.names if name != "weights"]))
     report.table(table.drop(columns=["ESS", "R-hat"]) if posterior.info.get("independent") else table)

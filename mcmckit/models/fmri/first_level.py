@@ -26,13 +26,15 @@ from mcmckit.models.fmri.grid import FilePath, Grid
 from mcmckit.models.fmri.images import Images
 from mcmckit.models.fmri.maps import Maps
 from mcmckit.models.fmri.output import SUBJECT_MAPS, file_names, write_files
+from mcmckit.models.fmri.pages import subjects_report
 from mcmckit.models.fmri.response import Response
 from mcmckit.models.fmri.subject import Analysis, analyse
 from mcmckit.posterior.factored import FactoredPosterior
 from mcmckit.posterior.factors import NormalFactor
 from mcmckit.posterior.posterior import Posterior
-from mcmckit.report.html import VECTOR_FORMATS, Report
+from mcmckit.report.html import VECTOR_FORMATS
 from mcmckit.workflow.many import sample_many
+from mcmckit.workflow.progress import with_progress
 
 RESPONSE_ARRAYS = "step", "low", "high", "changes"
 
@@ -148,17 +150,13 @@ class Reading:
         return _Subject(files, stamps, Experiment(runs, self.high_pass, self.shift), analysis)
 
 
-def _write(results: SubjectMaps, folder: ResultsFolder, figures: str | None) -> None:
-    report = Report("fMRI: each subject's maps")
-    for name, failure in results.failures.items():
-        report.warning(f"{name} has no maps: {failure}")
-    for name, maps in results.items():
-        write_files(maps, folder / name, figures)
-        for problem in maps.problems:
-            report.warning(f"{name}: {problem}")
-    report.paragraph(f"{len(results)} subjects were fitted. Each has a folder with its maps and its own report.")
-    report.table(results.table())
+def _write(results: SubjectMaps, folder: ResultsFolder, figures: str | None, progress: bool | None) -> None:
+    for name in with_progress(results, "Writing maps", progress):
+        write_files(results[name], folder / name, figures)
     write_table(results.table(), folder / "summary.csv")
+    report = subjects_report(results, results.failures, results.table())
+    if figures:
+        report.write_figures(folder / "figures", figures)
     report.write(folder / "report.html")
 
 
@@ -246,7 +244,7 @@ def first_level(
         if folder:
             for path in fits.files:
                 folder.include(path)
-            _write(results, folder, figures)
+            _write(results, folder, figures, progress)
             folder.publish()
     return results
 

@@ -1,11 +1,13 @@
 """The reports on an fMRI fit: one for the maps of a subject or a group, and one for series from regions."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from mcmckit.io.words import counted
 from mcmckit.models.fmri.clusters import FORMING
 from mcmckit.models.fmri.contrasts import Contrast, file_stems
 from mcmckit.models.fmri.glmar import GLMAR
@@ -14,10 +16,11 @@ from mcmckit.models.fmri.plots import Panel, plot_design, plot_maps, plot_respon
 from mcmckit.models.fmri.response import Response
 from mcmckit.posterior.factored import FactoredPosterior
 from mcmckit.posterior.posterior import Posterior
+from mcmckit.report.findings import first_few
 from mcmckit.report.html import Report
-from mcmckit.report.methods import methods_paragraph, provenance
-from mcmckit.report.style import grid
-from mcmckit.report.text import estimates, with_interval
+from mcmckit.report.methods import add_methods
+from mcmckit.report.style import BLUE, grid
+from mcmckit.report.text import estimates, in_sentence
 
 MOST_CLUSTERS = 10
 MOST_SERIES = 6
@@ -49,20 +52,18 @@ def finding(maps: Maps, name: str) -> str:
     """What was found for a contrast, in a sentence or two."""
     clusters, threshold = _of_contrast(maps, name), abs(maps.info["threshold"])
     rate = f"at a family-wise error rate of {100 * maps.info['error_rate']:g}%"
-    subject = maps.info.get("meanings", {}).get(maps.info["definitions"][name], name)
+    subject = maps.info.get("meanings", {}).get(maps.info["definitions"][name], f"The effect of {name}")
     what = f"{subject} lies beyond ±{threshold:g}" if threshold else f"{subject} differs from zero"
     if clusters.empty:
-        return f"There is no cluster in which {what}, {rate}."
+        return f"There is no cluster in which {what.replace('The', 'the', what.startswith('The '))}, {rate}."
     top, raised = clusters.iloc[0], int((clusters["effect"] > 0).sum())
     peak = Contrast(top["effect"], top["sd"], degrees=maps.contrasts[name].degrees)
-    caveat = "which the spatial prior lowers at a peak" if maps.info.get("spatial") else "not corrected for its choice"
-    effect, interval = with_interval(peak.effect, *peak.hdi(), peak.sd)
-    effect += "% of the mean" if maps.info.get("percent") else ""
+    effect = in_sentence(peak.effect, *peak.hdi(), peak.sd, "% of the mean" if maps.info.get("percent") else "")
+    caveat = "The spatial prior lowers peaks" if maps.info.get("spatial") else "A peak tends to overstate the effect"
     return (
-        f"{what} in {len(clusters)} cluster{'s' * (len(clusters) > 1)} ({raised} positive, {len(clusters) - raised} "
-        f"negative), {rate}. The largest has {top['voxels']:,.0f} voxels (corrected p = {top['p_corrected']:.2g}), "
-        f"and peaks at ({top['x']:z.0f}, {top['y']:z.0f}, {top['z']:z.0f}) mm with an effect of {effect} (95% HDI "
-        f"{interval}, {caveat})."
+        f"{what} in {counted(len(clusters), 'cluster')} ({raised} positive, {len(clusters) - raised} negative), "
+        f"{rate}. The largest has {top['voxels']:,.0f} voxels (corrected p = {top['p_corrected']:.2g}), and peaks at "
+        f"({top['x']:z.0f}, {top['y']:z.0f}, {top['z']:z.0f}) mm with an effect of {effect}. {caveat}."
     )
 
 
@@ -93,8 +94,7 @@ def _show_response(report: Report, response: Response) -> bytes:
 
 
 def _describe(report: Report, info: dict[str, Any]) -> None:
-    report.heading("Data and model")
-    report.paragraph(info["model"].replace("\n", ": ") + ".")
+    report.data([info["model"].replace("\n", ": ") + "."])
     if info["counts"]:
         report.table(pd.DataFrame({"count": info["counts"]}))
     report.table(pd.DataFrame({"": info["settings"]}), words=True)
@@ -115,32 +115,53 @@ def _noise_panels(maps: Maps) -> dict[str, Panel]:
     }
 
 
+def _show_contrast(report: Report, maps: Maps, name: str) -> bytes:
+    assert maps.grid is not None
+    result, clusters, definition = maps.contrasts[name], _of_contrast(maps, name), maps.info["definitions"][name]
+    reach = np.nanquantile(abs(result.effect), 0.999)
+    panels = {name: Panel(result.effect, "RdBu_r", -reach, reach, highlighted=maps.cluster_numbers[name])}
+    peak = clusters[["i", "j", "k"]].to_numpy()[0] if len(clusters) else None
+    caption = f"The effect of {definition}. Clusters are outlined, and the rest is faded. Left is on the left."
+    return report.figure(plot_maps(maps.grid, maps.background, ~maps.masked, panels, peak), caption)
+
+
+def subjects_findings(subjects: Mapping[str, Maps]) -> list[str]:
+    """For each contrast, how many subjects have a cluster."""
+    names = dict.fromkeys(name for maps in subjects.values() for name in maps.contrasts)
+    found = {name: [len(_of_contrast(m, name)) > 0 for m in subjects.values() if name in m.contrasts] for name in names}
+    sentences = [
+        f"For {name}, there is at least one cluster in {sum(has)} of {counted(len(has), 'subject')}."
+        for name, has in found.items()
+    ]
+    return [*sentences, "That is no test of the group's effect. For that, run group_level on these maps."]
+
+
+def subjects_report(subjects: Mapping[str, Maps], failures: Mapping[str, BaseException], table: pd.DataFrame) -> Report:
+    """The overview of a study's first level, whose `table` has a row for each subject."""
+    report = Report("fMRI: each subject's maps")
+    cautions = [f"{name} has no maps: {failure}" for name, failure in failures.items()]
+    cautions += [f"{name}: {problem}" for name, maps in subjects.items() for problem in maps.problems]
+    with report.finding(subjects_findings(subjects), cautions):
+        if responses := [maps.response for maps in subjects.values() if maps.response is not None]:
+            figure, (ax,) = grid(1, size=(6, 3))
+            for response in responses:
+                ax.plot(response.times, response.mean, color=BLUE, alpha=0.5, linewidth=1)
+            ax.set(xlabel="time from a brief event (s)", ylabel="share of the peak", xlim=(-4, 32))
+            report.figure(figure, "Each subject's haemodynamic response. An odd one may mean wrong onsets.")
+    report.data([f"The study has maps for {counted(len(subjects), 'subject')}, each in a folder with its own report."])
+    report.table(table)
+    return report
+
+
 def brain_report(maps: Maps) -> tuple[Report, dict[str, bytes]]:
     """The report on the maps of a subject or of a group, and its pictures by name."""
     assert maps.grid is not None
     info, fitted, pictures = maps.info, ~maps.masked, {}
     report = Report(f"fMRI: the maps of {info.get('name', 'a ' + info['level'])}")
-    for problem in maps.problems:
-        report.warning(problem)
-    for name, stem in file_stems(maps.contrasts, list(maps.design)).items():
-        result, clusters, definition = maps.contrasts[name], _of_contrast(maps, name), info["definitions"][name]
-        report.heading(f"Contrast: {name}" + f" = {definition}" * (definition != name))
-        report.paragraph(finding(maps, name))
-        if len(clusters) or len(maps.contrasts) <= MOST_PICTURES:
-            reach = np.nanquantile(abs(result.effect), 0.999)
-            panels = {"effect": Panel(result.effect, "RdBu_r", -reach, reach, highlighted=maps.cluster_numbers[name])}
-            peak = clusters[["i", "j", "k"]].to_numpy()[0] if len(clusters) else None
-            figure = plot_maps(maps.grid, maps.background, fitted, panels, peak)
-            caption = (
-                f"The effect of {definition}. Listed clusters are outlined, and the rest is faded. Left is on the left."
-            )
-            pictures[f"{stem}_maps"] = report.figure(figure, caption)
-        if len(clusters):
-            report.table(clusters.head(MOST_CLUSTERS).set_axis(range(1, min(len(clusters), MOST_CLUSTERS) + 1)))
-    if maps.response is not None:
-        report.heading("The response")
-        report.paragraph(str(maps.response))
-        pictures["response"] = _show_response(report, maps.response)
+    with report.finding([finding(maps, name) for name in maps.contrasts], maps.problems):
+        for name, stem in file_stems(maps.contrasts, list(maps.design)).items():
+            if len(_of_contrast(maps, name)) or len(maps.contrasts) <= MOST_PICTURES:
+                pictures[f"{stem}_maps"] = _show_contrast(report, maps, name)
     _describe(report, info)
     if info["level"] == "group":
         report.table(maps.design.assign(**{"outlying in (% of voxels)": info["outlying"]}))
@@ -152,6 +173,17 @@ def brain_report(maps: Maps) -> tuple[Report, dict[str, bytes]]:
             "independent voxel:"
         )
         report.table(pd.DataFrame(info["spatial"]).T)
+    for name in maps.contrasts:
+        if len(clusters := _of_contrast(maps, name)):
+            report.heading(f"Clusters of {name}")
+            cut = f" These are the first {MOST_CLUSTERS} of {len(clusters)}." * (len(clusters) > MOST_CLUSTERS)
+            report.paragraph(f"Each cluster's peak is at x, y and z, in mm.{cut}")
+            shown = clusters.head(MOST_CLUSTERS).drop(columns=["i", "j", "k"])
+            report.table(shown.set_axis(pd.RangeIndex(1, len(shown) + 1, name="cluster")))
+    if maps.response is not None:
+        report.heading("The response")
+        report.paragraph(str(maps.response))
+        pictures["response"] = _show_response(report, maps.response)
     report.heading("Noise")
     figure = plot_maps(maps.grid, maps.background, fitted, _noise_panels(maps))
     pictures["noise"] = report.figure(figure, "What the design leaves unexplained in each voxel.")
@@ -173,28 +205,36 @@ def contrast_table(posterior: Posterior, names: list[str], results: dict[str, Co
     return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
 
 
+def series_findings(table: pd.DataFrame) -> list[str]:
+    """A sentence for each of the first rows of a `contrast_table`."""
+    rows = table.dropna(subset="effect")
+    sentences = [
+        f"In {row.series}, the effect of {row.contrast} was "
+        f"{in_sentence(row.effect, row.hdi_low, row.hdi_high, row.sd)}."
+        for row in rows.itertuples()
+    ]
+    return first_few(sentences, "result")
+
+
 def series_report(posterior: Posterior, table: pd.DataFrame, response: Response | None, info: dict[str, Any]) -> Report:
     """The report on one series or a few, from their `contrast_table`."""
     model, names = posterior.model, list(table["series"].unique())
     assert isinstance(model, GLMAR)
     report = Report("fMRI: effects in regions")
-    for problem in posterior.problems() + (response.problems() if response else []):
-        report.warning(problem)
-    for row in table.dropna(subset="effect").head(MOST_SERIES).itertuples():
-        effect, interval = with_interval(row.effect, row.hdi_low, row.hdi_high, row.sd)
-        report.paragraph(f"In {row.series}, the effect of {row.contrast} is {effect} (95% HDI {interval}).")
+    with report.finding(series_findings(table), posterior.problems() + (response.problems() if response else [])):
+        figure, axes = grid(min(len(names), MOST_SERIES), 1, (10, 2.4))
+        for series, (ax, weights) in enumerate(zip(axes, np.atleast_2d(posterior.mean("weights")))):
+            plot_series(ax, model, series, weights, names[series])
+        report.figure(figure, "The data, and the model's fit to them.")
+    _describe(report, info)
+    design = pd.DataFrame(model.X, columns=model.columns)
+    report.figure(plot_design(design, np.flatnonzero(~model.scored)), DESIGN_CAPTION)
+    report.heading("Contrasts")
     report.table(table.set_axis(table["series"] + ": " + table["contrast"]).drop(columns=["series", "contrast"]))
-    figure, axes = grid(min(len(names), MOST_SERIES), 1, (10, 2.4))
-    for series, (ax, weights) in enumerate(zip(axes, np.atleast_2d(posterior.mean("weights")))):
-        plot_series(ax, model, series, weights, names[series])
-    report.figure(figure, "The data, and the design times the posterior mean of the weights.")
     if response is not None:
         report.heading("The response")
         report.paragraph(f"{response} The effects above allow for doubt about the shape; the estimates below do not.")
         _show_response(report, response)
-    _describe(report, info)
-    design = pd.DataFrame(model.X, columns=model.columns)
-    report.figure(plot_design(design, np.flatnonzero(~model.scored)), DESIGN_CAPTION)
     report.heading("Estimates")
     report.table(estimates(posterior.summary()))
     if isinstance(posterior, FactoredPosterior) and len(model.orders) > 1:
@@ -202,7 +242,5 @@ def series_report(posterior: Posterior, table: pd.DataFrame, response: Response 
         report.paragraph("The free energy of each order, on the same scans.")
         energies = np.atleast_2d(posterior.details["order_free_energy"])
         report.table(pd.DataFrame(energies, names, [f"order {order}" for order in model.orders]))
-    report.heading("Methods")
-    report.quotation(methods_paragraph(posterior))
-    report.table(provenance(posterior), words=True)
+    add_methods(report, posterior)
     return report

@@ -19,10 +19,11 @@ from mcmckit.models.population.trajectories import NO_DIFFERENCE, Trajectories, 
 from mcmckit.numerics.arrays import Array
 from mcmckit.posterior.factored import FactoredPosterior
 from mcmckit.posterior.posterior import Posterior
+from mcmckit.report.findings import estimate_in_words
 from mcmckit.report.html import Report
-from mcmckit.report.methods import methods_paragraph, model_in_words, provenance
+from mcmckit.report.methods import add_methods, model_in_words
 from mcmckit.report.style import grid
-from mcmckit.report.text import estimates
+from mcmckit.report.text import estimates, in_sentence
 
 ACCURACIES = (0.5, 0.2, 0.1)
 
@@ -41,13 +42,13 @@ def own_report(
     condition: ArrayLike | None = None,
     start: float = 0.0,
     bin_width: float | None = None,
-    source: str | None = None,
+    source: str = "",
     notes: list[str] | None = None,
 ) -> Report:
     """A page on a fit of factors, trajectories, warps or noise covariance. Its `write(path)` makes one HTML file.
 
     `check` is the result of `choose_rank`, `choose_dimensions` or `validate`. `condition`, `start` and `bin_width`
-    go to the plots. `source` says where the data came from, and `notes` are warnings.
+    go to the plots. `source` says in sentences where the data came from, and `notes` are warnings.
 
     Examples
     --------
@@ -57,21 +58,18 @@ def own_report(
     'Population factors'
     """
     model = model_of(posterior, PopulationModel, "a population model")
-    title, section = next(entry for kind, entry in SECTIONS.items() if isinstance(model, kind))
+    title, add_pictures, add_estimates = next(entry for kind, entry in SECTIONS.items() if isinstance(model, kind))
     report = Report(title)
-    report.paragraph(finding(posterior, check, bin_width))
-    for problem in [*(notes or []), *posterior.problems()]:
-        report.warning(problem)
-    section(report, posterior, Display(condition, start, bin_width))
-    report.heading("Data and model")
-    report.paragraph(f"{f'Data: {source}. ' if source else ''}Model: {model_in_words(posterior)}.")
+    with report.finding([finding(posterior, check, bin_width)], [*(notes or []), *posterior.problems()]):
+        add_pictures(report, posterior, Display(condition, start, bin_width))
+    report.data([source, f"Model: {model_in_words(posterior)}."])
+    report.heading("Estimates")
+    add_estimates(report, posterior)
     if isinstance(check, RankChoice):
         _rank_choice(report, check)
     elif check is not None:
         _validation(report, check)
-    report.heading("Methods")
-    report.quotation(methods_paragraph(posterior))
-    report.table(provenance(posterior), words=True)
+    add_methods(report, posterior)
     return report
 
 
@@ -79,20 +77,16 @@ def finding(posterior: Posterior, check: RankChoice | Validation | None, bin_wid
     """The main result, in a sentence or two."""
     model, (unit, scale) = posterior.model, ("bins", 1.0) if bin_width is None else ("ms", 1000 * bin_width)
 
-    def estimate(name: str, scale: float = 1.0) -> str:
-        mean, low, high = scale * posterior.summary(name)[["mean", "hdi_low", "hdi_high"]].iloc[0]
-        return f"{mean:.3g} (95% HDI {low:.3g} to {high:.3g})"
-
     if isinstance(model, NoiseCovariance):
-        return f"The mean noise correlation between neurons was {estimate('mean_correlation')}."
+        return f"The mean noise correlation between neurons was {estimate_in_words(posterior, 'mean_correlation')}."
     if isinstance(model, TimeWarp):
+        mean, low, high, sd = scale * posterior.summary("shift_sd")[["mean", "hdi_low", "hdi_high", "sd"]].iloc[0]
         verdict = f" {validation_in_words(check)}" if isinstance(check, Validation) else ""
-        return (
-            f"The response's delay varied over trials with an sd, in {unit}, of {estimate('shift_sd', scale)}.{verdict}"
-        )
+        spread = in_sentence(mean, low, high, sd, f" {unit}")
+        return f"The response's delay varied over trials, with a standard deviation of {spread}.{verdict}"
     chosen = "" if check is None else ", the fewest that predicted held-out neurons about as well as any number tried"
     if isinstance(model, LowRankModel):
-        share = component_table(posterior)["share"][0]
+        share = component_table(posterior)["share"].max()
         largest = f" The largest held {share:.0%} of it." * (model.rank > 1)
         return f"The activity was described by {counted(model.rank, 'component')}{chosen}.{largest}"
     if isinstance(check, RankChoice) and not trials_differ(check):
@@ -130,7 +124,7 @@ def trials_table(posterior: Posterior, accuracies: tuple[float, ...] = ACCURACIE
         return "{:,.0f} [{:,.0f} to {:,.0f}]".format(np.median(draws), *hdi(draws))
 
     columns = {
-        f"trials, {norm.title()} norm": [needed(a, norm) for a in accuracies] for norm in ("spectral", "frobenius")
+        f"trials, {norm} norm": [needed(a, norm.lower()) for a in accuracies] for norm in ("spectral", "Frobenius")
     }
     return pd.DataFrame(columns, [f"{100 * accuracy:g}% error" for accuracy in accuracies])
 
@@ -139,29 +133,35 @@ def validation_in_words(validation: Validation) -> str:
     gain, se, table = validation
     verdict = "so the neurons share their timing" if gain > 2 * se else "which is no evidence of shared timing"
     return (
-        f"Aligning changes the log likelihood of held-out neurons by {gain:+,.0f} ± {se:,.0f} nats, {verdict}. "
-        f"It helps {(table['gain'] > 0).sum()} of {len(table)} neurons."
+        f"Aligning changed the log likelihood of held-out neurons by {gain:+z,.0f} (SE {se:,.0f}), {verdict}. "
+        f"It helped {(table['gain'] > 0).sum()} of {len(table)} neurons."
     )
 
 
 def _trajectories(report: Report, posterior: Posterior, display: Display) -> None:
-    report.heading("Trajectories")
     caption = "Single trials, and the mean of each condition with its 95% band. The fit was not told the conditions."
     report.figure(plots.plot_trajectories(posterior, *display, figure=Figure()), caption)
+
+
+def _dimensions(report: Report, posterior: Posterior) -> None:
+    report.paragraph("Each dimension has a share of the trajectories' variance, and a neuron that it affects most.")
     report.table(dimension_table(posterior))
 
 
 def _factors(report: Report, posterior: Posterior, display: Display) -> None:
-    report.heading("Components")
     caption = "Factors with 95% intervals. Trial and time factors are scaled to 1, so neuron factors carry the size."
     report.figure(plots.plot_factors(posterior, *display, Figure()), caption)
+
+
+def _components(report: Report, posterior: Posterior) -> None:
+    report.paragraph("Each component has a share of the activity, and a neuron that it affects most.")
     report.table(component_table(posterior))
     if isinstance(posterior, FactoredPosterior):
         shortfalls = np.sort(posterior.free_energy - np.atleast_1d(posterior.details["restart_free_energy"]))
         report.paragraph(
-            f"The free energy is {posterior.free_energy:z,.1f}. The restarts ended these many nats below it: "
-            f"{', '.join(f'{gap:,.1f}' for gap in shortfalls)}. If no other is near 0, more restarts may find a better "
-            "fit."
+            f"The free energy is {posterior.free_energy:z,.1f}. The restarts fell short of it by "
+            f"{', '.join(f'{gap:,.1f}' for gap in shortfalls)}. If only the first of those is near 0, more "
+            "restarts may find a better fit."
         )
 
 
@@ -174,13 +174,18 @@ def _rank_choice(report: Report, choice: RankChoice) -> None:
 
 
 def _warps(report: Report, posterior: Posterior, display: Display) -> None:
-    report.heading("Alignment")
-    caption = "The neurons with the most structure. They helped to set the warps, so they flatter them."
+    caption = (
+        "The neurons with the clearest responses, as recorded and after alignment. They helped to set the warps, so "
+        "they make the alignment look better than it is."
+    )
     report.figure(plots.plot_alignment(posterior, None, display.start, display.bin_width, Figure()), caption)
     figure, (ax,) = grid(1, size=(7, 2.8))
     plots.plot_shifts(posterior, display.bin_width, ax)
     report.figure(figure, "Each trial's delay from the average trial, with its 95% HDI.")
-    report.paragraph("The sd over trials of the shifts, in bins, of the gains, and of any log stretches:")
+
+
+def _spreads(report: Report, posterior: Posterior) -> None:
+    report.paragraph("These are the standard deviations over trials. Shifts are in bins, and stretches are logarithms.")
     report.table(estimates(posterior.summary([name for name in posterior.names if name.endswith("_sd")])))
 
 
@@ -191,24 +196,26 @@ def _validation(report: Report, validation: Validation) -> None:
 
 
 def _covariance(report: Report, posterior: Posterior, display: Display) -> None:
-    report.heading("Shared variability")
+    figure, (ax,) = grid(1, size=(6, 5))
+    plots.plot_correlations(posterior, ax)
+    report.figure(figure, "Noise correlations. Above the diagonal are only those whose 95% interval excludes zero.")
+
+
+def _shared_variability(report: Report, posterior: Posterior) -> None:
     report.table(estimates(posterior.summary([name for name in posterior.names if not posterior.shape(name)])))
     report.paragraph(
         "The effective dimension is the covariance's trace over its largest eigenvalue. The shared fraction is the "
         "mean, over neurons, of the share of the variance that the components explain. Both "
-        " describe the components, without any leftover correlations."
+        "describe the components, without any leftover correlations."
     )
-    figure, (ax,) = grid(1, size=(6, 5))
-    plots.plot_correlations(posterior, ax)
-    report.figure(figure, "Noise correlations. Above the diagonal, only those whose 95% interval excludes zero.")
     report.heading("How many trials")
-    report.paragraph("The trials that the plain sample covariance would need for a relative error, with 95% HDIs.")
+    report.paragraph("The plain sample covariance would need this many trials for each relative error (95% HDIs).")
     report.table(trials_table(posterior))
 
 
 SECTIONS = {
-    LowRankModel: ("Population factors", _factors),
-    Trajectories: ("Single-trial trajectories", _trajectories),
-    TimeWarp: ("Time warps", _warps),
-    NoiseCovariance: ("Noise covariance", _covariance),
+    LowRankModel: ("Population factors", _factors, _components),
+    Trajectories: ("Single-trial trajectories", _trajectories, _dimensions),
+    TimeWarp: ("Time warps", _warps, _spreads),
+    NoiseCovariance: ("Noise covariance", _covariance, _shared_variability),
 }

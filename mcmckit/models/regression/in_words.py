@@ -27,12 +27,7 @@ def findings(posterior: Posterior) -> list[str]:
         return list(_group_differences(posterior, model))
     if not isinstance(model, Regression):
         return []
-    found = [
-        f"The contrast {name} was {estimate_in_words(pairs, name, _scale(model, MAIN))}."
-        for pairs in contrasts(posterior)
-        for name in pairs.names
-        if not name.endswith(", effect size")
-    ]
+    found = list(_anova_contrasts(posterior, model))
     designs = model.designs()
     # The parameters of a curve are its result, with or without predictors.
     curve = [name for name in model.specification.curve_parameters if name in posterior and not posterior.shape(name)]
@@ -45,6 +40,37 @@ def findings(posterior: Posterior) -> list[str]:
             if term.name in posterior and term.name != design.intercept:
                 found += _term(posterior, model, parameter, design, term)
     return found
+
+
+def _anova_contrasts(posterior: Posterior, model: Regression) -> Iterator[str]:
+    for pairs in contrasts(posterior):
+        names = [name for name in pairs.names if not name.endswith(", effect size")]
+        term = max((term for term in getattr(model, "main_effects", []) if names[0].startswith(f"{term}: ")), key=len)
+        levels = itertools.permutations(model.coding.levels[term], 2)
+        sides = {f"{term}: {first} - {second}": (first, second) for first, second in levels}
+        for name in names:
+            yield _difference(_subject(model, MAIN), term, *sides[name], pairs, name, _scale(model, MAIN))
+
+
+def _difference(subject: str, variable: str, first: str, second: str, fit: Posterior, label: str, scale: str) -> str:
+    factor, direction = variable[2:-1] if variable.startswith("C(") else variable, sign(fit, label)
+    return (
+        f"{subject} {COMPARISONS[direction]} for {factor} = {first} {'than for' if direction else 'and'} "
+        f"{factor} = {second}: the difference was {estimate_in_words(fit, label, scale)}."
+    )
+
+
+def means_in_words(result: Posterior, compared: str | None = None) -> Iterator[str]:
+    """A sentence for each cell of `means`, or for each contrast between the levels of the term that is `compared`."""
+    cells, name = result.info["cells"], result.names[0]
+    measure = result.info["measure"].removeprefix("contrast of ")
+    for row, label in enumerate(result.labels(name)):
+        what = f"mean {measure}" if name == "mean" else measure
+        if name == "contrast":
+            sides = f"{compared}: {cells[compared][row]}" if compared in cells else compared
+            what = f"difference in {measure} ({sides})"
+        where = " and ".join(f"{factor} = {levels[row]}" for factor, levels in cells.items() if factor != compared)
+        yield f"{f'For {where}, the' if where else 'The'} {what} was {estimate_in_words(result, label)}."
 
 
 def _group_differences(posterior: Posterior, model: GroupComparison) -> Iterator[str]:
@@ -101,11 +127,7 @@ def _term(posterior: Posterior, model: Regression, parameter: str, design: Desig
             slope = estimate_in_words(posterior, label, f" per unit{scale}")
             yield f"{subject} {TRENDS[direction]} with {variable}: the slope was {slope}."
         elif own and not shared and not model.coding.sums and term.labels == levels[1:]:
-            factor = variable[2:-1] if variable.startswith("C(") else variable
-            yield (
-                f"{subject} {COMPARISONS[direction]} for {factor} = {level} {'than for' if direction else 'and'} "
-                f"{factor} = {levels[0]}: the difference was {estimate_in_words(posterior, label, scale)}."
-            )
+            yield _difference(subject, variable, level, levels[0], posterior, label, scale)
         else:
             where = ", but other terms also hold part of its effect" * bool(shared)
             yield f"The coefficient of {label} was {estimate_in_words(posterior, label, scale)}{where}."

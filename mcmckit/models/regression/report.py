@@ -28,7 +28,7 @@ def add_main_figure(report: Report, posterior: Posterior) -> None:
         return
     _fitted_curves(report, posterior, model)
     if model.family == "wiener":
-        figure, (ax,) = grid(1, size=(7.5, 4.5))
+        figure, (ax,) = grid(1, size=(7, 4.5))
         plot_quantile_probability(posterior, ax=ax)
         report.figure(
             figure,
@@ -49,9 +49,10 @@ def add_sections(report: Report, posterior: Posterior) -> None:
     for name in effects[:4]:
         labels, order = posterior.labels(name), np.argsort(posterior.mean(name))
         chosen = [labels[k] for k in order[np.unique(np.linspace(0, len(order) - 1, MOST_EFFECTS).astype(int))]]
-        figure, (ax,) = grid(1, size=(6, 1 + 0.19 * len(chosen)))
+        figure, (ax,) = grid(1, size=(5, 1 + 0.19 * len(chosen)))
         plot_forest(posterior, chosen, ax)
-        report.figure(figure, f"{len(chosen)} of the {len(labels)} effects of {name}, from the lowest to the highest.")
+        which = f"{len(chosen)} of the" if len(chosen) < len(labels) else "The"
+        report.figure(figure, f"{which} {len(labels)} effects of {name}, from the lowest to the highest.")
 
 
 def _fitted_curves(report: Report, posterior: Posterior, model: Regression) -> None:
@@ -60,14 +61,13 @@ def _fitted_curves(report: Report, posterior: Posterior, model: Regression) -> N
     panels: list[tuple[str, str | None]] = [(x, None) for x in list(model.predictors)[:MOST_PANELS]]
     panels += [(x, "choice") for x in own.get(MAIN, [])[:2] if model.family == "wiener"]
     panels += [(x, name) for name in spec.family.extras for x in own.get(name, [])][:MOST_PANELS]
-    if panels:
-        figure, axes = grid(len(panels), 2, (5, 3.4))
-        for (x, parameter), ax in zip(panels, axes):
-            plot_fit(posterior, x, ax, parameter=parameter)
-        censored = " A plus sign is a censored value." * spec.left.censored
-        report.figure(
-            figure, f"The fit and its 95% HDI, over the data. Other predictors are held at typical values.{censored}"
-        )
+    held = " Other predictors are held at typical values." * (len(model.predictors) > 1)
+    censored = " A plus sign is a censored value." * spec.left.censored
+    for x, parameter in panels:
+        figure, (ax,) = grid(1, size=(5, 3.4))
+        plot_fit(posterior, x, ax, parameter=parameter)
+        what = f"The fitted {parameter}" if parameter else "The data and the fit"
+        report.figure(figure, f"{what} against {x}, with the 95% HDI.{held}{censored * (parameter is None)}")
 
 
 def _groups(report: Report, posterior: Posterior, model: GroupComparison) -> None:

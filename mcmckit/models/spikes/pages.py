@@ -7,12 +7,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from mcmckit.io.tables import write_table
+from mcmckit.io.words import listed
 from mcmckit.models.spikes.plots import plot_psth, plot_raster, plot_trial_rates, plot_verdicts
 from mcmckit.models.spikes.simulation import simulate_cell
 from mcmckit.models.spikes.step_or_ramp import step_or_ramp
 from mcmckit.models.spikes.verdicts import CHOICES, CRITERION_NAMES, RIVALS, Verdict, Verdicts
 from mcmckit.report.html import Report
-from mcmckit.report.methods import methods_paragraph, provenance
+from mcmckit.report.methods import add_methods
 from mcmckit.report.style import grid
 from mcmckit.report.text import ess_text, estimates, r_hat_text
 from mcmckit.workflow.progress import with_progress
@@ -90,12 +91,50 @@ def tally(verdicts: Verdicts) -> str:
     return f"{text} {verdicts.population()}" if len(verdicts) > 1 else text
 
 
+def findings(verdicts: Verdicts) -> list[str]:
+    """The count of the verdicts on several cells, or the verdict on one."""
+    counts = [tally(verdicts)] if len(verdicts) + len(verdicts.failures) > 1 else []
+    return counts + [str(one) for one in verdicts.values() if len(verdicts) == 1]
+
+
+def cautions(verdicts: Verdicts) -> list[str]:
+    """Each reason to doubt one cell's verdict. For several cells, it says which have such reasons."""
+    failed = [f"{name} has no verdict. {reason}" for name, reason in verdicts.failures.items()]
+    if len(verdicts) == 1:
+        return _doubts(next(iter(verdicts.values()))) + failed
+    flagged = [name for name, one in verdicts.items() if one.problems]
+    doubt = f"The fits of {len(flagged)} of the {len(verdicts)} cells have problems: {listed(flagged, MOST_CELLS)}."
+    return [doubt] * bool(flagged) + failed
+
+
+def _doubts(verdict: Verdict) -> list[str]:
+    model = verdict.fits["stepping"].model
+    unordered = getattr(model, "has_nuisances", False) and "slow_gain" not in model.parameters
+    no_gain = "The trials' order of recording is not known, so the models have no slow gain. Give --order."
+    return verdict.problems + [no_gain] * unordered
+
+
+def data_in_words(verdicts: Verdicts) -> str:
+    """How many trials each cell has, and how many were too short."""
+    rows = [one.row() for one in verdicts.values()]
+    sizes = " to ".join(f"{size:,}" for size in sorted({f(row["trials"] for row in rows) for f in (min, max)}))
+    short = sum(row["too_short"] for row in rows)
+    left_out = f" Trials left out for being shorter than one bin, over all the fits: {short}." * bool(short)
+    return f"{'Each cell' if len(rows) > 1 else 'The cell'} has {sizes} trials.{left_out}"
+
+
 def spike_report(verdicts: Verdicts, source: str) -> Report:
-    """The report on one cell or on many."""
+    """The report on one cell or on many. `source` says in sentences where the spikes came from."""
     report, first = Report("Step or ramp?"), next(iter(verdicts.values()))
-    report.paragraph(tally(verdicts) if len(verdicts) + len(verdicts.failures) > 1 else str(first))
-    short = sum(one.row()["too_short"] for one in verdicts.values())
-    report.paragraph(f"Data: {source}. Trials left out for being shorter than one bin: {short}.")
+    with report.finding(findings(verdicts), cautions(verdicts)):
+        if len(verdicts) > 1:
+            figure, (ax,) = grid(1, size=(6.5, min(1.6 + 0.17 * len(verdicts), 60)))
+            plot_verdicts(verdicts, ax)
+            report.figure(figure, "The difference between the models in each cell, with two standard errors.")
+        else:
+            _add_cell_figure(report, first)
+    report.data([source, data_in_words(verdicts)])
+    report.heading("Verdicts")
     model = first.fits["stepping"].model
     ending = (
         "The models also explain each trial's length and choice, and the spikes are scored given those."
@@ -110,49 +149,44 @@ def spike_report(verdicts: Verdicts, source: str) -> Report:
         f"model to beat the other, {nulls}, by two standard errors and by 4. It says which model predicts better, "
         f"not that either is true. {ending}"
     )
-    for name, reason in verdicts.failures.items():
-        report.warning(f"{name} has no verdict. {reason}")
     if len(verdicts) > 1:
-        figure, (ax,) = grid(1, size=(6.5, min(1.3 + 0.17 * len(verdicts), 60)))
-        plot_verdicts(verdicts, ax)
-        report.figure(figure, "The difference between the models in each cell, with two standard errors.")
-        report.paragraph("Each cell's probability of being of each kind, given all the cells:")
+        report.paragraph("Given all the cells, each has these probabilities of stepping, ramping or doing neither.")
         report.table(verdicts.population().cells.round(2))
     names = sorted(verdicts, key=lambda n: (verdicts[n].choice == "undecided", -abs(verdicts[n].difference.elpd)))
     for name in names[:MOST_CELLS]:
-        _cell_section(report, str(name), verdicts[name])
+        if len(verdicts) > 1:
+            with report.finding([str(verdicts[name])], _doubts(verdicts[name]), f"Cell {name}"):
+                _add_cell_figure(report, verdicts[name])
+        else:
+            report.heading("Estimates and checks")
+        _add_cell_tables(report, verdicts[name])
     if others := names[MOST_CELLS:]:
         report.heading(f"The other {len(others)} cells")
         report.paragraph("Their estimates are in the tables beside this report. Name a cell alone to see its figure.")
         for name in others:
             for problem in verdicts[name].problems:
                 report.warning(f"{name}: {problem}")
-    report.heading(f"Methods, for {names[0]}")
-    for kind in RIVALS:
-        report.quotation(methods_paragraph(verdicts[names[0]].fits[kind]))
-    report.table(provenance(verdicts[names[0]].fits["ramping"]), words=True)
+    add_methods(report, *(verdicts[names[0]].fits[kind] for kind in RIVALS), heading=f"Methods, for {names[0]}")
     return report
 
 
-def _cell_section(report: Report, name: str, verdict: Verdict) -> None:
-    report.heading(name)
-    report.paragraph(str(verdict))
-    for problem in verdict.problems:
-        report.warning(problem)
+def _add_cell_figure(report: Report, verdict: Verdict) -> None:
     model = verdict.fits["stepping"].model
-    if getattr(model, "has_nuisances", False) and "slow_gain" not in model.parameters:
-        report.warning("The trials' order of recording is not known, so the models have no slow gain. Give --order.")
     shown = f" The unit shown is {model.anchor}." if model.per_unit else ""  # type: ignore[attr-defined]
     report.figure(cell_figure(verdict), CAPTION + shown)
-    report.table(pd.DataFrame({"stepping minus ramping": {c: str(d) for c, d in verdict.differences.items()}}))
+
+
+def _add_cell_tables(report: Report, verdict: Verdict) -> None:
+    for kind in RIVALS:
+        report.table(estimates(verdict.fits[kind].summary()).rename_axis(kind))
+    differences = {CRITERION_NAMES.get(name, name): str(one) for name, one in verdict.differences.items()}
+    report.table(pd.DataFrame({"stepping minus ramping": differences}))
     if verdict.checks is not None:
-        report.paragraph("Checks of absolute fit, with the range that each model predicts:")
+        report.paragraph("These checks of absolute fit compare the spikes with the range that each model predicts.")
         report.table(verdict.checks.set_axis([": ".join(key) for key in verdict.checks.index]).round(3))
     if verdict.recovery is not None:
-        report.paragraph("The verdicts on cells simulated from each fitted model (rows):")
+        report.paragraph("Each row counts the verdicts on cells that were simulated from one of the fitted models.")
         report.table(verdict.recovery)
-    for kind in RIVALS:
-        report.table(estimates(verdict.fits[kind].summary()))
 
 
 def write_demo(folder: Path, seed: int = 1) -> Verdict:

@@ -11,11 +11,12 @@ from mcmckit.models.states.choosing import CAVEAT, StateChoice
 from mcmckit.models.states.design import Design
 from mcmckit.models.states.ordering import order_in_words
 from mcmckit.posterior.posterior import Posterior
-from mcmckit.report.fit_report import add_convergence, featured
+from mcmckit.report.findings import featured
+from mcmckit.report.fit_report import add_convergence
 from mcmckit.report.html import Report
-from mcmckit.report.methods import methods_paragraph, provenance
+from mcmckit.report.methods import add_methods
 from mcmckit.report.style import grid
-from mcmckit.report.text import estimates, number
+from mcmckit.report.text import estimates, in_sentence
 
 SHOWN_SEQUENCES, SHOWN_CURVES = 3, 4
 
@@ -48,13 +49,32 @@ def finding(posterior: Posterior, checks: StateChecks) -> str:
     if design.states == 1:
         return "The model has one state, so it describes all the steps alike." + _coding(design)
     unit, bounds = checks.time_unit, hdi(posterior["dwell"])
+    dwells = posterior["dwell"]
     each = [
-        f"state {k} takes up {share:.0%} of the time, in visits of {number(dwell)} {unit} on average "
-        f"(95% HDI {number(bounds[k, 0])} to {number(bounds[k, 1])})"
-        for k, (share, dwell) in enumerate(zip(checks.table["share"], np.median(posterior["dwell"], axis=(0, 1))))
+        f"State {k} takes up {share:.0%} of the time, and its average visit lasts "
+        f"{in_sentence(np.median(dwells[..., k]), bounds[k, 0], bounds[k, 1], dwells[..., k].std(), f' {unit}')}."
+        for k, share in enumerate(checks.table["share"])
     ]
-    opening = f"In a model with {design.states} states, numbered {order_in_words(design)}"
-    return f"{opening}, {'; '.join(each)}.{_coding(design)}"
+    opening = f"The model has {design.states} states, numbered {order_in_words(design)}."
+    return f"{opening} {' '.join(each)}{_coding(design)}"
+
+
+def findings(posterior: Posterior, checks: StateChecks, choice: StateChoice | None) -> list[str]:
+    """How many states there are, if that was chosen, and what they are."""
+    return [*([str(choice)] if choice else []), finding(posterior, checks)]
+
+
+def data_in_words(posterior: Posterior) -> list[str]:
+    """How many steps and sequences there are, and what in them adds nothing to the fit."""
+    model = plots.model_of(posterior)
+    series, units = model.series, model.design.units
+    lengths = " to ".join(map(str, np.unique([series.lengths.min(), series.lengths.max()])))
+    of_units, missing = f" of {len(units.names)} units" * (len(units.names) > 1), int(np.isnan(series.values).sum())
+    size = f"The data are {counted(len(series.values), 'step')}{of_units}, in {counted(model.count, 'sequence')}"
+    gaps = f" They have {counted(missing, 'missing value')}, which the fit skips." * bool(missing)
+    silent = [name for name, sd in zip(units.names, units.sds) if sd == 0]
+    unused = f"These units are silent or never change, so they tell no states apart: {', '.join(silent)}."
+    return [f"{size} of {lengths} steps. No step was left out.{gaps}"] + [unused] * bool(silent)
 
 
 def _coding(design: Design) -> str:
@@ -74,23 +94,19 @@ def cautions(posterior: Posterior, checks: StateChecks) -> list[str]:
 
 
 def own_report(
-    posterior: Posterior,
-    choice: StateChoice | None = None,
-    source: str | None = None,
-    checks: StateChecks | None = None,
+    posterior: Posterior, choice: StateChoice | None = None, source: str = "", checks: StateChecks | None = None
 ) -> Report:
     """The finding and its cautions, then the data, the estimates and the diagnostics."""
     model = plots.model_of(posterior)
-    design, series, checks = model.design, model.series, checks or check_states(model, posterior)
-    report = Report("Hidden states")
-    report.quotation(" ".join([*([str(choice)] if choice else []), finding(posterior, checks)]))
-    for caution in cautions(posterior, checks):
-        report.warning(caution)
-    shown = np.unique(np.linspace(0, model.count - 1, SHOWN_SEQUENCES).astype(int))
-    figure, axes = grid(len(shown), 1, (9, 2.3))
-    for sequence, ax in zip(shown, axes):
-        plots.plot_states(posterior, sequence, ax).set_title(f"sequence {sequence}", fontsize="medium")
-    report.figure(figure, "The data of some sequences. The height of each colour is the probability of that state.")
+    checks, report = checks or check_states(model, posterior), Report("Hidden states")
+    with report.finding(findings(posterior, checks, choice), cautions(posterior, checks)):
+        shown = np.unique(np.linspace(0, model.count - 1, SHOWN_SEQUENCES).astype(int))
+        figure, axes = grid(len(shown), 1, (7.4, 1.8))
+        for sequence, ax in zip(shown, axes):
+            plots.plot_states(posterior, sequence, ax).set_title(f"sequence {sequence}", fontsize="medium")
+        report.figure(figure, "The data of some sequences. The height of each colour is the probability of that state.")
+    report.data([source, *data_in_words(posterior)])
+    _estimates(report, posterior)
 
     report.heading("How many states")
     if choice:
@@ -104,26 +120,13 @@ def own_report(
     else:
         report.paragraph("The number of states was given, not chosen, and was not tested against a model with none.")
     report.paragraph(CAVEAT if choice else "A slow drift or a smooth ramp can pass for states.")
-    if design.states > 1:
+    if model.design.states > 1:
         _dwell_times(report, checks)
-
-    report.heading("Data")
-    report.paragraph(
-        f"{f'From {source}: ' if source else ''}{counted(len(series.values), 'step')} of "
-        f"{counted(len(design.units.names), 'unit')}, in {counted(model.count, 'sequence')} of "
-        f"{' to '.join(map(str, np.unique([series.lengths.min(), series.lengths.max()])))} steps. "
-        f"No step was left out. Missing values, which add nothing to the fit: {np.isnan(series.values).sum():,}."
-    )
-    if silent := [name for name, sd in zip(design.units.names, design.units.sds) if sd == 0]:
-        report.paragraph(f"These units are silent or never change, so they tell no states apart: {', '.join(silent)}.")
-    _estimates(report, posterior)
     add_convergence(report, posterior, featured(posterior))
     report.paragraph(
         f"In the search for the best mode, {model.modes.arrivals} of {model.modes.climbs} climbs reached it."
     )
-    report.heading("Methods")
-    report.quotation(methods_paragraph(posterior))
-    report.table(provenance(posterior), words=True)
+    add_methods(report, posterior)
     return report
 
 
@@ -134,7 +137,8 @@ def _dwell_times(report: Report, checks: StateChecks) -> None:
     report.figure(figure, "Visits that end in a switch, given the data (solid) and from the model alone (dashed).")
     report.table(checks.table.rename(index="state {}".format))
     report.paragraph(
-        "The CV is the dwell times' sd over their mean. A small p says that the model does not reproduce it."
+        "The coefficient of variation (CV) is the dwell times' standard deviation over their mean. A small p says "
+        "that the model does not reproduce it."
     )
     if np.isfinite(checks.lean):
         report.paragraph(
@@ -146,13 +150,14 @@ def _dwell_times(report: Report, checks: StateChecks) -> None:
 def _estimates(report: Report, posterior: Posterior) -> None:
     model = plots.model_of(posterior)
     report.heading("Estimates")
-    figure, (ax,) = grid(1, size=(8, 3.4))
+    figure, (ax,) = grid(1, size=(7.4, 3.4))
     plots.plot_state_weights(posterior, ax=ax)
     report.figure(figure, "What each state does: posterior means and 95% HDIs.")
     if inputs := model.design.inputs.varying.names[:SHOWN_CURVES]:
-        figure, axes = grid(len(inputs), 2, (4.6, 2.9))
-        for name, ax in zip(inputs, axes):
+        whose = "The first unit's" if len(model.design.units.names) > 1 else "The"
+        for name in inputs:
+            figure, (ax,) = grid(1, size=(5, 3))
             plots.plot_psychometric(posterior, name, ax=ax)
-        report.figure(figure, "The first unit's expected response in each state, with the other inputs at their means.")
+            report.figure(figure, f"{whose} expected response against {name}, with any other inputs at their means.")
     for name in posterior.names:
         report.table(estimates(posterior.summary(name)))
