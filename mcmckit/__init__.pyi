@@ -12,9 +12,6 @@ from mcmckit.graph.distributions.bounded import Uniform as Uniform
 from mcmckit.graph.distributions.combinators import Mixture as Mixture
 from mcmckit.graph.distributions.combinators import Ordered as Ordered
 from mcmckit.graph.distributions.combinators import Truncated as Truncated
-from mcmckit.graph.distributions.discrete import Bernoulli as Bernoulli
-from mcmckit.graph.distributions.discrete import BetaBinomialCounts as BetaBinomialCounts
-from mcmckit.graph.distributions.discrete import Binomial as Binomial
 from mcmckit.graph.distributions.discrete import Categorical as Categorical
 from mcmckit.graph.distributions.discrete import DiscreteUniform as DiscreteUniform
 from mcmckit.graph.distributions.discrete import Geometric as Geometric
@@ -36,6 +33,9 @@ from mcmckit.graph.distributions.positive import InverseGamma as InverseGamma
 from mcmckit.graph.distributions.positive import LogNormal as LogNormal
 from mcmckit.graph.distributions.positive import Pareto as Pareto
 from mcmckit.graph.distributions.positive import Weibull as Weibull
+from mcmckit.graph.distributions.trials import Bernoulli as Bernoulli
+from mcmckit.graph.distributions.trials import BetaBinomialCounts as BetaBinomialCounts
+from mcmckit.graph.distributions.trials import Binomial as Binomial
 from mcmckit.graph.distributions.unbounded import Cauchy as Cauchy
 from mcmckit.graph.distributions.unbounded import Flat as Flat
 from mcmckit.graph.distributions.unbounded import Laplace as Laplace
@@ -209,11 +209,11 @@ from mcmckit.workflow.profiling import profile as profile
 from mcmckit.workflow.sensitivity import sensitivity as sensitivity
 
 __version__: str
-from mcmckit.graph.distributions.base import NonNegative as NonNegative
-from mcmckit.graph.distributions.base import Positive as Positive
-from mcmckit.graph.distributions.base import Probability as Probability
-from mcmckit.graph.distributions.base import Real as Real
 from mcmckit.graph.distributions.censored import Censored as Censored
+from mcmckit.graph.distributions.domains import NonNegative as NonNegative
+from mcmckit.graph.distributions.domains import Positive as Positive
+from mcmckit.graph.distributions.domains import Probability as Probability
+from mcmckit.graph.distributions.domains import Real as Real
 from mcmckit.graph.distributions.hidden_markov import HiddenMarkov as HiddenMarkov
 from mcmckit.graph.distributions.linear_gaussian import LinearGaussian as LinearGaussian
 from mcmckit.graph.distributions.responses import ExGaussian as ExGaussian

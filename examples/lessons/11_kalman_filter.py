@@ -109,7 +109,7 @@ print(mk.sample(g, seed=1).summary())
 
 # %% [markdown]
 # The plain update subtracts one variance from another. If the first state is very vague, with a variance of 1e20 say,
-# rounding leaves nothing of the difference. `latent/kalman.py` shows how the library avoids that.
+# rounding leaves nothing of the difference. `latent/augmented_filter.py` shows how the library avoids that.
 
 # %%
 plt.show()

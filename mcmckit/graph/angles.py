@@ -7,7 +7,8 @@ import numpy as np
 
 from mcmckit.graph.coordinates import Rerouted
 from mcmckit.graph.density import GraphDensity
-from mcmckit.graph.distributions.base import Distribution, Real
+from mcmckit.graph.distributions.base import Distribution
+from mcmckit.graph.distributions.domains import Real
 from mcmckit.graph.expression import Expr, constant, substitute
 from mcmckit.graph.program import Function
 from mcmckit.graph.supports import Circle

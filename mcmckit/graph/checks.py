@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcmckit.graph import structure
-from mcmckit.graph.distributions.base import Distribution, Probabilities
+from mcmckit.graph.distributions.base import Distribution
+from mcmckit.graph.distributions.domains import Probabilities
 from mcmckit.graph.distributions.sequences import Sequences
 from mcmckit.graph.index_ranges import reachable
 from mcmckit.graph.terms import Term, Unknown

@@ -257,6 +257,11 @@ def take(x: Expr, index: Any) -> Expr:
     return Take(np.asarray(index, dtype=np.int64))(x)
 
 
+def pick(vectors: Expr, index: Expr) -> Expr:
+    """One element from the last axis of each vector. The index may depend on unknowns."""
+    return Pick()(vectors, positions(vectors.shape)[..., 0] + index)
+
+
 def join(parts: list[Expr]) -> Expr:
     """The parts, flattened and end to end."""
     parts = [part for part in parts if part.size]

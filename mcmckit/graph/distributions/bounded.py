@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from mcmckit.graph import elementwise as ops
-from mcmckit.graph.distributions.base import FLOATS, Distribution, Positive, Real
+from mcmckit.graph.distributions.base import FLOATS, Distribution
+from mcmckit.graph.distributions.domains import Positive, Real
 from mcmckit.graph.elementwise import log, log1p, log_gamma, xlogy
 from mcmckit.graph.expression import Expr
 from mcmckit.graph.supports import Interval

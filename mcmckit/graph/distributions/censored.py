@@ -6,8 +6,9 @@ import numpy as np
 
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph import structure, supports
-from mcmckit.graph.distributions.base import Bound, Distribution, select, shared_among_alike
+from mcmckit.graph.distributions.base import Distribution, select, shared_among_alike
 from mcmckit.graph.distributions.combinators import interval_of
+from mcmckit.graph.distributions.domains import Bound
 from mcmckit.graph.expression import Expr, constant
 from mcmckit.numerics.arrays import Array, Shape
 

@@ -7,8 +7,10 @@ import numpy as np
 
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph import matrices, structure, supports
-from mcmckit.graph.distributions.base import (
-    Distribution,
+from mcmckit.graph.distributions.base import Distribution
+from mcmckit.graph.distributions.bounded import log_beta
+from mcmckit.graph.distributions.discrete import NegativeBinomial, if_known, log_rising_of_counts
+from mcmckit.graph.distributions.domains import (
     Domain,
     NonNegative,
     Positive,
@@ -17,8 +19,6 @@ from mcmckit.graph.distributions.base import (
     Real,
     RealVector,
 )
-from mcmckit.graph.distributions.bounded import log_beta
-from mcmckit.graph.distributions.discrete import NegativeBinomial, if_known, log_rising_of_counts
 from mcmckit.graph.distributions.positive import Gamma, Weibull
 from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.elementwise import log, log_gamma, square, xlogy

@@ -10,8 +10,9 @@ import numpy as np
 
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph import structure, supports
-from mcmckit.graph.distributions.base import Bound, Distribution, Probabilities, Real, shared_among_alike
+from mcmckit.graph.distributions.base import Distribution, shared_among_alike
 from mcmckit.graph.distributions.discrete import Categorical
+from mcmckit.graph.distributions.domains import Bound, Probabilities, Real
 from mcmckit.graph.distributions.inversion import first_where
 from mcmckit.graph.distributions.ordering import Ordering
 from mcmckit.graph.expression import Expr, constant

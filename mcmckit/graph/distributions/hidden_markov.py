@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from mcmckit.graph import structure, supports
-from mcmckit.graph.distributions.base import Distribution, Probabilities, select
+from mcmckit.graph.distributions.base import Distribution, select
+from mcmckit.graph.distributions.domains import Probabilities
 from mcmckit.graph.distributions.sequences import Compiled, Sequences, require_shape, rows_of
 from mcmckit.graph.expression import Expr, Operand, constant
 from mcmckit.graph.restrict import restrict

@@ -8,10 +8,10 @@ import numpy as np
 
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph import matrices, structure
-from mcmckit.graph.distributions.base import Domain, NonNegative, Real
+from mcmckit.graph.distributions.domains import Domain, NonNegative, Real
 from mcmckit.graph.distributions.sequences import Compiled, Sequences, require_shape, rows_of
 from mcmckit.graph.expression import Expr, Operand, constant
-from mcmckit.latent.kalman import kalman_filter
+from mcmckit.latent.augmented_filter import kalman_filter
 from mcmckit.numerics.arrays import Array, Shape
 
 

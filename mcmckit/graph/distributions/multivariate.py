@@ -6,11 +6,11 @@ from typing import ClassVar
 import numpy as np
 
 from mcmckit.graph import matrices, supports
-from mcmckit.graph.distributions.base import (
-    FLOATS,
+from mcmckit.graph.distributions.base import FLOATS, Distribution
+from mcmckit.graph.distributions.discrete import if_known
+from mcmckit.graph.distributions.domains import (
     LOWER_FACTOR,
     Count,
-    Distribution,
     LowerFactor,
     Positive,
     PositiveMatrix,
@@ -18,7 +18,6 @@ from mcmckit.graph.distributions.base import (
     Probabilities,
     RealVector,
 )
-from mcmckit.graph.distributions.discrete import if_known
 from mcmckit.graph.elementwise import log, log_gamma, log_poisson, log_rising, square, xlogy
 from mcmckit.graph.expression import Expr
 from mcmckit.numerics.arrays import Array, Shape

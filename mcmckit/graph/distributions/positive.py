@@ -6,7 +6,8 @@ import numpy as np
 
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph import structure
-from mcmckit.graph.distributions.base import FLOATS, Distribution, Positive, Real
+from mcmckit.graph.distributions.base import FLOATS, Distribution
+from mcmckit.graph.distributions.domains import Positive, Real
 from mcmckit.graph.distributions.unbounded import LOG_2, Cauchy, Normal, StudentT
 from mcmckit.graph.elementwise import exp, log, log1p, log_gamma, log_poisson
 from mcmckit.graph.expression import Expr, constant

@@ -5,11 +5,12 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from mcmckit.graph import elementwise as ops
-from mcmckit.graph import structure
-from mcmckit.graph.distributions.base import Distribution, Domain, Positive, Probability, Real
+from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.combinators import Truncated, interval_of
+from mcmckit.graph.distributions.domains import Domain, Positive, Probability, Real
 from mcmckit.graph.distributions.positive import LogNormal
 from mcmckit.graph.expression import Expr, constant
+from mcmckit.graph.structure import pick
 from mcmckit.graph.supports import Integers, Interval, every
 from mcmckit.numerics.arrays import Array, Shape
 from mcmckit.numerics.special import LOG_ROOT_2PI
@@ -17,11 +18,6 @@ from mcmckit.numerics.special import LOG_ROOT_2PI
 Rising: TypeAlias = Annotated[
     Any, Domain("a rising vector", lambda x: [every(x[..., :-1] < x[..., 1:])] if x.shape[-1] > 1 else [], 1)
 ]
-
-
-def pick(vectors: Expr, index: Expr) -> Expr:
-    """An element from the last axis of each vector."""
-    return structure.Pick()(vectors, structure.positions(vectors.shape)[..., 0] + index)
 
 
 class OrderedLogistic(Distribution):

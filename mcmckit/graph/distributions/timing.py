@@ -5,7 +5,8 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from mcmckit.graph import elementwise as ops
-from mcmckit.graph.distributions.base import Distribution, Domain, NonNegative, Positive, Real
+from mcmckit.graph.distributions.base import Distribution
+from mcmckit.graph.distributions.domains import Domain, NonNegative, Positive, Real
 from mcmckit.graph.expression import Expr
 from mcmckit.graph.series import log_bessel_scaled, log_passage
 from mcmckit.graph.supports import Circle

@@ -7,7 +7,8 @@ import numpy as np
 
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph import structure
-from mcmckit.graph.distributions.base import Bound, Distribution, Positive, Real
+from mcmckit.graph.distributions.base import Distribution
+from mcmckit.graph.distributions.domains import Bound, Positive, Real
 from mcmckit.graph.elementwise import exp, log, log1p, square
 from mcmckit.graph.expression import Expr, constant
 from mcmckit.graph.quadratic import sum_of_squares

@@ -19,6 +19,7 @@ from mcmckit.graph.distributions import classical, discrete, multivariate
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.combinators import Truncated
 from mcmckit.graph.distributions.positive import Exponential, Gamma, LogNormal
+from mcmckit.graph.distributions.trials import Bernoulli
 from mcmckit.graph.distributions.unbounded import Cauchy, Laplace, Logistic, Normal, StudentT
 from mcmckit.graph.expression import Expr, constant, in_order, substitute
 from mcmckit.graph.gibbs.dependence import dependence
@@ -145,7 +146,7 @@ class Starter:
 
     def _all_present(self, values: dict[Expr, Array], unset: dict[Expr, Array]) -> dict[Expr, Array]:
         """With each open Bernoulli element at 1. Where they mean alive or present, any sighting is then possible."""
-        ones = {unknown.value for unknown in self.unknowns if isinstance(unknown.distribution, discrete.Bernoulli)}
+        ones = {unknown.value for unknown in self.unknowns if isinstance(unknown.distribution, Bernoulli)}
         return {node: np.where(unset[node] & (node in ones), 1.0, value) for node, value in values.items()}
 
     def _suspects(self, node: Expr, bad: list[Array]) -> Array:

@@ -13,6 +13,7 @@ from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.bounded import Beta, Uniform
 from mcmckit.graph.distributions.combinators import Mixture
 from mcmckit.graph.distributions.positive import Exponential, Gamma, LogNormal, Pareto, Weibull
+from mcmckit.graph.distributions.trials import Bernoulli, BetaBinomialCounts, Binomial
 from mcmckit.graph.distributions.unbounded import Flat, Laplace, Logistic, StudentT
 from mcmckit.graph.expression import Expr
 from mcmckit.numerics.arrays import Array
@@ -82,9 +83,9 @@ def _wishart(inverse_scale: Expr, df: Expr) -> Distribution:
 
 
 FAMILIES = {
-    "dbern": Family(lambda p: discrete.Bernoulli(p=_linked(p))),
-    "dbetabin": Family(lambda a, b, n: discrete.BetaBinomialCounts(n=n, alpha=a, beta=b)),
-    "dbin": Family(lambda p, n: discrete.Binomial(n=n, p=_linked(p))),
+    "dbern": Family(lambda p: Bernoulli(p=_linked(p))),
+    "dbetabin": Family(lambda a, b, n: BetaBinomialCounts(n=n, alpha=a, beta=b)),
+    "dbin": Family(lambda p, n: Binomial(n=n, p=_linked(p))),
     "dcat": Family(lambda weights: classical.Choice(weights=weights), (1,)),
     "dnegbin": Family(lambda p, r: classical.Failures(p=p, successes=r)),
     "dpois": Family(lambda mean: discrete.Poisson(rate=_linked(mean))),

@@ -14,9 +14,10 @@ from scipy import stats
 from scipy.special import betaln, gammaln, xlogy
 
 from mcmckit.graph.distributions.bounded import Beta
-from mcmckit.graph.distributions.discrete import Binomial, Poisson
+from mcmckit.graph.distributions.discrete import Poisson
 from mcmckit.graph.distributions.multivariate import Dirichlet, Multinomial
 from mcmckit.graph.distributions.positive import Gamma, InverseGamma
+from mcmckit.graph.distributions.trials import Binomial
 from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.elementwise import sqrt
 from mcmckit.graph.graph import Graph

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from mcmckit.graph.distributions.base import Distribution
-from mcmckit.graph.distributions.discrete import Bernoulli, NegativeBinomial, Poisson
+from mcmckit.graph.distributions.discrete import NegativeBinomial, Poisson
+from mcmckit.graph.distributions.trials import Bernoulli
 from mcmckit.graph.elementwise import exp
 from mcmckit.numerics.arrays import Array
 

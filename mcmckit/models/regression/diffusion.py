@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from mcmckit.graph import elementwise as ops
-from mcmckit.graph.distributions.base import Distribution, Probability, RealVector
+from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.bounded import Beta
+from mcmckit.graph.distributions.domains import Probability, RealVector
 from mcmckit.graph.distributions.multivariate import Dirichlet
 from mcmckit.graph.distributions.positive import HalfNormal, LogNormal
-from mcmckit.graph.distributions.responses import pick
 from mcmckit.graph.distributions.timing import Wiener
 from mcmckit.graph.expression import Expr, constant
+from mcmckit.graph.structure import pick
 from mcmckit.latent.first_passage import chance_of_lower
 from mcmckit.models.regression.parameters import Family, Parameter
 from mcmckit.numerics.arrays import Array, Shape

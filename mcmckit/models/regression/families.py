@@ -8,17 +8,11 @@ from scipy import special
 from mcmckit.graph import functions
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.bounded import Beta, Uniform
-from mcmckit.graph.distributions.discrete import (
-    Bernoulli,
-    BetaBinomialCounts,
-    Binomial,
-    Categorical,
-    NegativeBinomial,
-    Poisson,
-)
+from mcmckit.graph.distributions.discrete import Categorical, NegativeBinomial, Poisson
 from mcmckit.graph.distributions.positive import Gamma, HalfStudentT, LogNormal, Weibull
 from mcmckit.graph.distributions.responses import ExGaussian, Hurdle, OrderedLogistic, ShiftedLogNormal, ZeroInflated
 from mcmckit.graph.distributions.timing import VonMises
+from mcmckit.graph.distributions.trials import Bernoulli, BetaBinomialCounts, Binomial
 from mcmckit.graph.distributions.unbounded import Normal, StudentT
 from mcmckit.models.regression.diffusion import WIENER
 from mcmckit.models.regression.parameters import Family as Family

@@ -12,7 +12,7 @@ from scipy.special import gammaln
 
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph import functions, structure
-from mcmckit.graph.distributions.base import NonNegative, Real
+from mcmckit.graph.distributions.domains import NonNegative, Real
 from mcmckit.graph.distributions.sequences import Sequences, require_shape, rows_of
 from mcmckit.graph.expression import Expr, Operand, constant
 from mcmckit.graph.restrict import alike_rows

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from mcmckit.graph import elementwise as ops
-from mcmckit.graph.distributions.base import Distribution, Positive
+from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.bounded import Beta
 from mcmckit.graph.distributions.combinators import Truncated
+from mcmckit.graph.distributions.domains import Positive
 from mcmckit.graph.distributions.positive import Gamma, InverseGamma, LogNormal
 from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.expression import Expr

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, TypeAlias
 import numpy as np
 
 from mcmckit.graph.called import pointwise
-from mcmckit.graph.distributions.base import Domain, NonNegative, Positive, Real
+from mcmckit.graph.distributions.domains import Domain, NonNegative, Positive, Real
 from mcmckit.graph.distributions.sequences import Compiled
 from mcmckit.graph.expression import Expr, Operand
 from mcmckit.latent.likelihood import likelihood_fields

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mcmckit.graph.distributions.base import NonNegative, Positive, Probability
+from mcmckit.graph.distributions.domains import NonNegative, Positive, Probability
 from mcmckit.graph.distributions.sequences import Compiled
 from mcmckit.graph.expression import Expr, Operand
 from mcmckit.latent.likelihood import likelihood_fields

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mcmckit.graph import functions, structure
-from mcmckit.graph.distributions.base import Probabilities, Probability
+from mcmckit.graph.distributions.domains import Probabilities, Probability
 from mcmckit.graph.distributions.hidden_markov import HiddenMarkov
 from mcmckit.graph.expression import Expr
 from mcmckit.graph.matrices import Linear

@@ -10,7 +10,7 @@ from scipy import special
 
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph import functions
-from mcmckit.graph.distributions import discrete
+from mcmckit.graph.distributions import discrete, trials
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.expression import Expr, constant
@@ -151,7 +151,7 @@ class Bernoulli(Family):
         return mean * (1 - mean)
 
     def emission(self, predictor: Expr, spread: Any) -> Distribution:
-        return discrete.Bernoulli(logit=predictor)
+        return trials.Bernoulli(logit=predictor)
 
     def factors(self, emission: Any, y: Array) -> list[Expr]:
         return [emission.logit, -ops.softplus(emission.logit)]
