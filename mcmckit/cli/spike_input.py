@@ -136,7 +136,7 @@ def _in_words(arguments: argparse.Namespace, recording: Recording) -> str:
     aligned = f", aligned to {arguments.align}" if arguments.align else ""
 
     def share(used: int, total: int, noun: str, condition: str | None) -> str:
-        of_total = f"{used:,} of the " if used < total else "all " if total > 1 else ""
+        of_total = f"{used:,} of the " if used < total else "all " if total > 2 else ""
         return f"{of_total}{counted(total, noun)}" + f" (where {condition})" * bool(condition)
 
     trials = share(len(recording), recording.in_files[0], "trial", arguments.where)

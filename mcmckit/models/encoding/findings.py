@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mcmckit.io.words import counted, listed
 from mcmckit.models.encoding.plots import glm_of
 from mcmckit.models.encoding.scores import TOTAL
 from mcmckit.models.encoding.simulation import Runaway
@@ -17,11 +18,6 @@ LEVEL = 0.01
 """The time-rescaling check fails below this p-value."""
 FEW_SPIKES = 50
 MOST_NAMED = 6
-
-
-def _listed(names: Any) -> str:
-    names = list(names)
-    return ", ".join(names[:MOST_NAMED]) + (f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else "")
 
 
 class Findings:
@@ -42,7 +38,7 @@ class Findings:
     def __str__(self) -> str:
         unit, detected = self.model.design.unit, self.effects.index[self.effects["detected"]]
         text = f"Unit {unit}: " + (
-            f"an effect is detected for {_listed(detected)}." if len(detected) else "no effect is detected."
+            f"an effect is detected for {listed(detected, MOST_NAMED)}." if len(detected) else "no effect is detected."
         )
         if self.held_out is None:
             return text
@@ -50,7 +46,7 @@ class Findings:
         score = f"{number(bits)} bits per spike (SE {error:.2g})"
         if (shares := self.held_out["share"].drop(TOTAL).dropna().sort_values(ascending=False)).empty:
             return f"{text} The model predicts held-out spikes no better than a constant rate does: {score}."
-        parts = _listed(f"{name} {share:.0%}" for name, share in shares.items())
+        parts = listed((f"{name} {share:.0%}" for name, share in shares.items()), MOST_NAMED)
         return f"{text} The model predicts held-out spikes better than a constant rate, by {score}. Shares: {parts}."
 
     def problems(self) -> list[str]:
@@ -68,8 +64,9 @@ class Findings:
             )
         if (short := self.effects.index[self.effects["cut_short"]]).size:
             found.append(
-                f"These filters have not returned to zero by their last lag: {_listed(short)}. Lengthen them. In the "
-                "history or the coupling, that can also be a slow change of rate that no input or drift explains."
+                f"These filters have not returned to zero by their last lag: {listed(short, MOST_NAMED)}. Lengthen "
+                "them. In the history or the coupling, that can also be a slow change of rate that no input or drift "
+                "explains."
             )
         if self.runaways:
             found.append(
@@ -102,7 +99,7 @@ def tally(units: Mapping[str, Findings]) -> str:
     effects = pd.concat({name: one.effects for name, one in units.items()})
     coupled = effects["kind"] == "coupling"
     counts = effects["detected"][~coupled].groupby(level="filter", sort=False).sum()
-    parts = _listed(f"{name} in {count}" for name, count in counts.items())
+    parts = listed((f"{name} in {counted(count, 'unit')}" for name, count in counts.items()), MOST_NAMED)
     sentences = [f"Of {len(units)} units, an effect is detected for {parts}."] if len(counts) else []
     if coupled.any():
         sentences.append(

@@ -42,7 +42,7 @@ def cautions(units: Mapping[str, Findings]) -> list[str]:
     doubts = {name: one.problems() + one.posterior.problems() for name, one in units.items()}
     if len(units) == 1:
         return next(iter(doubts.values()))
-    flagged = [name for name in units if doubts[name]]
+    flagged = [f"unit {name}" for name in units if doubts[name]]
     doubt = f"The fits of {len(flagged)} of the {len(units)} units have problems: {listed(flagged, MOST_UNITS)}."
     return [doubt] * bool(flagged)
 

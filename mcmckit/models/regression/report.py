@@ -66,7 +66,9 @@ def _fitted_curves(report: Report, posterior: Posterior, model: Regression) -> N
     for x, parameter in panels:
         figure, (ax,) = grid(1, size=(5, 3.4))
         plot_fit(posterior, x, ax, parameter=parameter)
-        what = f"The fitted {parameter}" if parameter else "The data and the fit"
+        what = {None: "The data and the fit", "choice": "The chance of a choice"}.get(
+            parameter, f"The fitted {parameter}"
+        )
         report.figure(figure, f"{what} against {x}, with the 95% HDI.{held}{censored * (parameter is None)}")
 
 
