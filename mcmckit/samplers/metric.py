@@ -10,6 +10,7 @@ S cov(gradients) S = cov(draws). That holds exactly for any sample, even one far
 
 import numpy as np
 
+from mcmckit.interface.target import Target
 from mcmckit.numerics.arrays import Array, Matrix, Vector
 from mcmckit.numerics.compiler.record import Record
 from mcmckit.numerics.gaussian import balanced_root
@@ -21,6 +22,9 @@ MOST_DIRECTIONS = 16
 MOST_CORRELATION = 0.7
 """Between successive draws of any coordinate, in a window that has mixed."""
 SHORT = 8
+MOST_HUBS = 3
+PROBED_DRAWS = 16
+"""The links of so many hubs are measured, each at about so many draws."""
 
 
 class Metric(Record):
@@ -50,8 +54,13 @@ def diagonal_metric(scale: Vector) -> Metric:
     return Metric(scale=scale, directions=np.empty((0, scale.size)), stretch=np.empty(0), along=np.empty(0))
 
 
-def fit_metric(draws: Matrix, gradients: Matrix, previous: Metric, form: str) -> Metric:
-    """The metric that whitens these draws. `form` is "diagonal", "dense" or "auto"."""
+def fit_metric(draws: Matrix, gradients: Matrix, previous: Metric, form: str, target: Target | None = None) -> Metric:
+    """The metric that whitens these draws. `form` is "diagonal", "dense" or "auto".
+
+    A hub, such as a group's sd, is weakly tied to very many coordinates. A short window can't show each of those
+    links, but the `target`'s curvature can, if it is given.
+    """
+    points = draws
     with np.errstate(all="ignore"):
         rounding = 1e-9 * np.abs(gradients[0])
         draws, gradients = draws - draws.mean(axis=0), gradients - gradients.mean(axis=0)
@@ -74,11 +83,15 @@ def fit_metric(draws: Matrix, gradients: Matrix, previous: Metric, form: str) ->
         half, rank = count // 2, min(MOST_DIRECTIONS, count // 16)
         if rank == 0:
             return diagonal_metric(scale)
-        basis = np.linalg.qr(np.hstack([_widest(draws[:half], rank), _widest(gradients[:half], rank)]))[0]
+        proposed = [_widest(draws[:half], rank), _widest(gradients[:half], rank)]
+        if target is not None:
+            # A coordinate's variance times its gradient's is the larger, the better the others predict it.
+            proposed.append(_links(target, points, scale, np.argsort(spread * slope)[-min(MOST_HUBS, rank) :]))
+        basis = np.linalg.qr(np.hstack(proposed))[0]
         variances, within = _balance(*((rows - rows.mean(axis=0)) @ basis for rows in (draws[half:], gradients[half:])))
         # The scale should suit all the other directions, which a few wide or narrow ones have drawn it away from.
         outside = [np.linalg.norm(rows - rows @ basis @ basis.T) for rows in (draws[half:], gradients[half:])]
-        bulk = outside[0] / outside[1] if 2 * rank < size and min(outside) > 0 else 1.0
+        bulk = outside[0] / outside[1] if basis.shape[1] < size and min(outside) > 0 else 1.0
         scale, variances = scale * np.sqrt(bulk), variances / bulk
         directions, least = basis @ within, 2.0
     kept = np.abs(np.log(variances)) >= np.log(least)
@@ -103,6 +116,19 @@ def has_settled(draws: Matrix, length: float, last_length: float, depth_limit: i
 def _widest(rows: Matrix, count: int) -> Matrix:
     """Columns that span the directions in which the rows vary most."""
     return rows.T @ np.linalg.eigh(rows @ rows.T)[1][:, -count:]
+
+
+def _links(target: Target, points: Matrix, scale: Vector, hubs: Array) -> Matrix:
+    """Columns that span some coordinates, and the mean change of the gradient along each of them."""
+    units, changes = np.zeros((2, len(hubs), scale.size))
+    units[np.arange(len(hubs)), hubs] = 1
+    here, there = np.empty((2, scale.size))
+    for point in points[:: -max(len(points) // PROBED_DRAWS, 1)]:
+        target.log_density(point, here)
+        for unit, change in zip(units, changes):
+            target.log_density(point + 0.1 * scale * unit, there)
+            change += np.nan_to_num(scale * (there - here), posinf=0, neginf=0)
+    return np.vstack([units, changes]).T
 
 
 def _balance(draws: Matrix, gradients: Matrix) -> tuple[Array, Array]:

@@ -249,7 +249,9 @@ class NutsMove(Trajectory):
     def adapt(self, rng: np.random.Generator) -> None:
         length = self.window_steps / max(self.window.count, 1)
         draws, gradients = self.window.drain()
-        self.stepper.metric = fit_metric(draws, gradients, self.stepper.metric, self._settings.metric)
+        self.stepper.metric = fit_metric(
+            draws, gradients, self.stepper.metric, self._settings.metric, self.stepper.target
+        )
         self.settled, self.last_length = has_settled(draws, length, self.last_length, self.depth_limit), length
         self.step_size.value = 1.0
         self.depth_limit = min(self.depth_limit + 1, self._settings.max_depth)

@@ -44,6 +44,21 @@ def test_a_gaussian_takes_three_gradients_a_draw_in_any_dimension():
     assert_moments(post["x"] / np.geomspace(0.01, 100, 500), 0, 1)
 
 
+def test_the_many_weak_links_of_a_hub_are_found_from_few_draws():
+    precision = np.eye(301)
+    precision[0, 1:] = precision[1:, 0] = 0.95 / np.sqrt(300)
+    covariance = np.linalg.inv(precision)
+    target = prior_only(mk.MultivariateNormal(mean=np.zeros(301), precision=precision)).density().target()
+    draws = np.random.default_rng(0).multivariate_normal(np.zeros(301), covariance, 90)
+
+    def condition(*target):
+        metric = fit_metric(draws, -draws @ precision, diagonal_metric(np.ones(301)), "auto", *target)
+        values = np.linalg.eigvals(inverse_mass(metric) @ precision).real
+        return values.max() / values.min()
+
+    assert condition(target) < condition() / 2
+
+
 def test_the_metric_of_a_gaussian_is_exact_from_few_draws():
     covariance = np.array([[1e4, 99.9, 0], [99.9, 1, 0], [0, 0, 1e-6]])
     sds = np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
