@@ -81,8 +81,11 @@ class Program:
                 if out.buffer not in kept:
                     scratch.add(out.buffer)
                 starts[out.buffer] = spare[size].pop() if out.buffer in scratch and spare[size] else self._claim(size)
-            a, b, c = ([starts[slot.buffer] + slot.offset for slot in operands] + [c] * 2)[:3]
-            rows.append((code, n, starts[out.buffer] + out.offset, a, b if len(operands) > 1 else a, c, m, routine))
+            # A third and a fourth operand take the places of c and m.
+            places = [starts[slot.buffer] + slot.offset for slot in operands]
+            first = places[0] if places else c
+            places += (first, first, c, m)[len(places) :]
+            rows.append((code, n, starts[out.buffer] + out.offset, *places, routine))
             for buffer, _ in operands:
                 if buffer in scratch and last_reader[buffer] == k:
                     scratch.remove(buffer)

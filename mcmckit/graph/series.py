@@ -9,7 +9,7 @@ import numpy as np
 from mcmckit.graph.elementwise import Elementwise
 from mcmckit.graph.expression import Expr
 from mcmckit.graph.tape import Routine
-from mcmckit.latent import first_passage
+from mcmckit.latent import first_passage, passage_window
 from mcmckit.numerics.arrays import Array, IntVector, Vector
 from mcmckit.numerics.jit import kernel
 from mcmckit.numerics.special import log_bessel_scaled_and_slope
@@ -30,7 +30,7 @@ class Series(Elementwise):
         columns = np.broadcast_arrays(*values)
         size = columns[0].size
         arena = np.concatenate([*(column.ravel() for column in columns), np.zeros(self.parts * size)])
-        self.routine().apply(arena, np.array([0, size, len(columns) * size, 0, size, 0, 0, 0]))
+        self.routine().apply(arena, size * np.array([0, 1, len(columns), 0, 1, 2, 3, 0]))
         return arena[len(columns) * size :].reshape(self.parts, *columns[0].shape)[self.part]
 
     def __reduce__(self) -> Any:
@@ -56,6 +56,13 @@ class PassageRoutine(Routine):
         first_passage.log_density(time[:n], start, out, out[n:], out[2 * n :])
 
 
+class WindowRoutine(Routine):
+    @kernel
+    def apply(self, arena: Vector, row: IntVector) -> None:
+        first, last, drift, start = arena[row[3] :], arena[row[4] :], arena[row[5] :], arena[row[6] :]
+        passage_window.log_chance(first[: row[1]], last, drift, start, arena[row[2] :])
+
+
 class BesselRoutine(Routine):
     @kernel
     def apply(self, arena: Vector, row: IntVector) -> None:
@@ -66,5 +73,7 @@ class BesselRoutine(Routine):
 
 log_passage = Series("log_passage", PassageRoutine, 2)
 """The log density of a standard diffusion's leaving (0, 1) at 0, at a time and from a start."""
+log_passage_between = Series("log_passage_between", WindowRoutine, 4)
+"""The log chance of that between a first and a last time, given a drift and a start, plus drift × start."""
 log_bessel_scaled = Series("log_bessel_scaled", BesselRoutine, 1)
 """log I₀(x) - x."""

@@ -53,18 +53,23 @@ def _by_waves(time: float, sine: float, cosine: float) -> tuple[float, float, fl
 
 
 @kernel
-def log_density(time: Vector, start: Vector, result: Vector, by_time: Vector, by_start: Vector) -> None:
-    """The standard process's log density and its two slopes. Up to time 0 they are -inf, 0 and 0."""
-    use_widest_vectors()
-    # Until the second loop, the slopes' arrays hold the sine and the cosine. Few rows differ in those,
-    # once 1 - (1 - start) counts as start.
-    sines, cosines = by_time, by_start
+def fill_sines(start: Vector, sines: Vector, cosines: Vector) -> None:
+    """The sine and the cosine of π × start. Few rows differ in those, once 1 - (1 - start) counts as start."""
     angle, sine, cosine = 0.0, 0.0, 1.0
-    for i in range(time.size):
+    for i in range(start.size):
         nearer = start[i] if start[i] < 0.5 else 1.0 - start[i]
         if abs(nearer - angle) > 1e-14 * nearer:
             angle, sine, cosine = nearer, np.sin(np.pi * nearer), np.cos(np.pi * nearer)
         sines[i], cosines[i] = sine, cosine if start[i] < 0.5 else -cosine
+
+
+@kernel
+def log_density(time: Vector, start: Vector, result: Vector, by_time: Vector, by_start: Vector) -> None:
+    """The standard process's log density and its two slopes. Up to time 0 they are -inf, 0 and 0."""
+    use_widest_vectors()
+    # Until the loop has read them, the slopes' arrays hold the sines and the cosines.
+    sines, cosines = by_time, by_start
+    fill_sines(start[: time.size], sines, cosines)
     for i in range(time.size):
         u, w = time[i], start[i]
         images, waves, short = _by_images(u, w), _by_waves(u, sines[i], cosines[i]), u < SWITCH

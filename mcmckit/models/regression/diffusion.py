@@ -56,7 +56,7 @@ class Contaminated(Distribution):
 
 
 def _distribution(p: Any) -> Distribution:
-    plain = Wiener(drift=p.mu, **{name: p[name] for name in ("boundary", "start", "delay", "drift_sd")})
+    plain = Wiener(drift=p.mu, **{name: p[name] for name in ("boundary", "start", "delay", "delay_range", "drift_sd")})
     if p.is_held("contaminants", 0):
         return plain
     edges = tuple(p.constants["contaminant edges"])
@@ -93,6 +93,9 @@ WIENER = Family(
         "boundary": Parameter("log", lambda s: 2 * np.sqrt(np.median(abs(s.y)) / 2), _within_times, spread=0.4),
         "start": Parameter("logit", lambda s: 0.5, lambda guess: Beta(alpha=4, beta=4), spread=0.3),
         "delay": Parameter("log", lambda s: 0.7 * np.quantile(abs(s.y), FAST_SHARE), _within_times, spread=0.4),
+        "delay_range": Parameter(
+            "log", lambda s: 0.3 * np.quantile(abs(s.y), FAST_SHARE), lambda guess: HalfNormal(sd=2 * guess), spread=0.4
+        ),
         "drift_sd": Parameter("log", lambda s: 0.7, lambda guess: HalfNormal(sd=2), spread=0.4, held=0.0),
         "contaminants": Parameter("logit", lambda s: 0.02, lambda guess: Beta(alpha=1, beta=30), spread=0.4),
         "contaminant_times": Parameter(

@@ -23,7 +23,7 @@ from mcmckit.models.regression.parameters import LINKS, Family
 MAIN = ""
 """The key of the first formula's predictor, which no parameter can have as its name."""
 MOST_FORMULAS = 50
-MAY_BE_ZERO = ("contaminants", "delay", "drift_sd", "shift", "zero")
+MAY_BE_ZERO = ("contaminants", "delay", "delay_range", "drift_sd", "shift", "zero")
 WITHOUT_TAILS = ("bernoulli", "beta_binomial", "ordinal", "categorical", "von_mises", "wiener")
 
 
