@@ -202,6 +202,15 @@ DISTRIBUTIONS = {
     "Wiener": lambda: on_graph(
         mk.Wiener, np.full(20, 2.0), drift=NEAR_0, boundary=NEAR_1, start=SHARE, delay=mk.Gamma(shape=9, rate=30)
     ),
+    "Wiener, varying delay": lambda: on_graph(
+        mk.Wiener,
+        np.full(20, 2.0),
+        drift=NEAR_0,
+        boundary=NEAR_1,
+        start=SHARE,
+        delay=mk.Gamma(shape=9, rate=30),
+        delay_range=mk.HalfNormal(sd=0.2),
+    ),
     "Censored": lambda: on_graph(
         lambda **given: mk.Censored(distribution=mk.Normal(**given), lower=-1, upper=0.5),
         np.zeros(15),

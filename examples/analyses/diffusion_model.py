@@ -36,7 +36,7 @@ def read(path, subject):
 def changes(post):
     """Each measure under the two instructions, and speed minus accuracy with its 95% HDI."""
     cells = {"instruction": INSTRUCTIONS * 2, "brightness": [1, 1, 5, 5]}
-    names = ["boundary", "delay", *["contaminants"] * ("contaminants_Intercept" in post)]
+    names = [name for name in ("boundary", "delay", "delay_range", "contaminants") if f"{name}_Intercept" in post]
     measures = {name: mk.predict(post, cells, parameter=name)[..., :2] for name in names}
     drift = mk.predict(post, cells, parameter="drift")
     measures["drift, lightest - darkest"] = drift[..., 2:] - drift[..., :2]
@@ -52,20 +52,26 @@ def main(path, out, subject="jf"):
     columns = {"trials": ("rt", "size"), "median_rt": ("rt", "median"), "correct": ("correct", "mean")}
     print(trials.groupby("instruction").agg(**columns).round(2))
     models = {
-        "All trials, with contaminants": ("contaminants ~ instruction", trials),
-        "Trials from 0.2 to 2.5 s, without contaminants": ("contaminants = 0", trials[~trials["outlier"]]),
+        "All trials, with a varying delay and contaminants": ("{} ~ instruction", trials),
+        "Trials from 0.2 to 2.5 s, with neither": ("{} = 0", trials[~trials["outlier"]]),
     }
     fits = []
     for name, (formula, table) in models.items():
-        model = mk.Regression([*FORMULAS, formula], table, family="wiener")
+        model = mk.Regression(
+            [*FORMULAS, *map(formula.format, ["delay_range", "contaminants"])], table, family="wiener"
+        )
         fits.append(mk.sample(model, warmup=300, draws=400, seed=1))
         print(f"\n{name}\n{changes(fits[-1]).round(3)}")
         for misfit in mk.misfits(fits[-1]):
             print(misfit)
+    full, plain = (mk.loo(post).pointwise for post in fits)
+    gain = full[~trials["outlier"].to_numpy()] - plain
+    print(f"\nOn the trials that both have, the first is ahead in LOO by {gain.sum():.0f}", end=" ")
+    print(f"(SE {gain.std() * np.sqrt(len(gain)):.0f}).")
 
     out.mkdir(parents=True, exist_ok=True)
     figure, ax = pyplot.subplots(figsize=(8, 4.5), layout="constrained")
-    mk.plot_quantile_probability(fits[-1], ["instruction", "brightness"], ax)
+    mk.plot_quantile_probability(fits[0], ["instruction", "brightness"], ax)
     figure.savefig(out / "analysis_diffusion_model.png", dpi=90)
     return fits
 

@@ -28,6 +28,7 @@ DIFFUSION = [
     "boundary ~ 1 + (1 | subject)",
     "delay ~ 1 + (1 | subject)",
     "start = 0.5",
+    "delay_range = 0",
     "contaminants = 0",
 ]
 

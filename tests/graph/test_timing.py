@@ -1,9 +1,12 @@
 import mpmath
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import mcmckit as mk
+from mcmckit.graph.expression import Expr
+from mcmckit.graph.gradient import gradient
+from mcmckit.graph.program import Function
 from tests.graph.checks import on_tape
 from tests.harness import assert_distribution, assert_within_error
 
@@ -39,17 +42,77 @@ def test_the_wiener_density_has_gradients_for_all_its_arguments():
     on_tape(log_density, [-3, 0.9], [0, -2], [1.4, 3], [0.5, 0.9], 0.1, 0.2)
 
 
-@pytest.mark.parametrize(("drift", "start", "drift_sd"), [(0, 0.5, 0), (1.5, 0.2, 0), (-6, 0.9, 0), (0.5, 0.6, 2)])
-def test_wiener_draws_follow_the_density(drift, start, drift_sd):
-    wiener, grid = (
-        mk.Wiener(drift=drift, boundary=1.3, start=start, delay=0.2, drift_sd=drift_sd),
-        np.geomspace(1e-5, 20, 9000),
-    )
-    grid = np.r_[-0.2 - grid[::-1], 0.2 + grid]
+def over_delays(times, width, **process):
+    """The log density by quadrature in log time, where the shortest delay is 0."""
+    nodes, weights = np.polynomial.legendre.leggauss(200)
+    first = np.maximum(abs(times) - width, 1e-7)
+    span = np.log(abs(times) / first)
+    decisions = first * np.exp(span * (nodes[:, None] + 1) / 2)
+    each = mk.Wiener(**process).log_density(np.sign(times) * decisions).value
+    return special.logsumexp(each, axis=0, b=decisions * weights[:, None] * span / (2 * width))
+
+
+@pytest.mark.parametrize("width", [1e-3, 0.1, 0.8])
+@pytest.mark.parametrize("start", [0.01, 0.5, 0.9])
+@pytest.mark.parametrize("drift", [0, 1e-9, -1.5, 25])
+def test_a_varying_delay_equals_quadrature_far_into_both_tails(drift, start, width):
+    # The series change at 0.07 × boundary², which is 0.1575.
+    times = np.outer([-1, 1], [0.002, 0.03, 0.1, 0.157, 0.158, 0.2, 0.26, 0.9, 3, 60]).ravel()
+    process = {"drift": drift, "boundary": 1.5, "start": start}
+    found = mk.Wiener(**process, delay=width / 2, delay_range=width).log_density(times).value
+    assert found == pytest.approx(over_delays(times, width, **process), rel=1e-9, abs=1e-8)
+
+
+@pytest.mark.parametrize(("drift_sd", "width", "error"), [(1e-9, 0.2, 1e-9), (1, 0.3, 1e-5), (2, 0.2, 1e-4)])
+def test_a_varying_delay_and_drift_equal_quadrature(drift_sd, width, error):
+    times = np.outer([-1, 1], np.geomspace(0.003, 8, 20)).ravel()
+    process = {"drift": np.array([-5, 0, 2]).repeat(40), "boundary": 1.5, "start": 0.4, "drift_sd": drift_sd}
+    found = mk.Wiener(**process, delay=width / 2, delay_range=width).log_density(np.tile(times, 3)).value
+    assert found == pytest.approx(over_delays(np.tile(times, 3), width, **process), abs=error)
+
+
+@pytest.mark.parametrize("width", [0, 1e-300, 1e-12, 1e-7])
+def test_a_vanishing_range_gives_the_fixed_delay_and_its_slope(width):
+    times, delay, unknown = np.array([-9, -0.5, 0.32, 0.4575, 1]), Expr((), name="delay"), Expr((), name="width")
+    results = []
+    for delay_range in (0, unknown):
+        each = mk.Wiener(drift=2, boundary=1.5, start=0.4, delay=delay, delay_range=delay_range).log_density(times)
+        both = Function([delay, unknown], [each, *gradient(each.sum(), [delay])])
+        results.append(np.hstack([part.ravel() for part in both.on_rows(np.array([[0.3, width]]))]))
+    assert results[1] == pytest.approx(results[0], rel=1e-6)
+
+
+@pytest.mark.parametrize("drift_sd", [0, 0.8])
+def test_a_varying_delay_has_gradients_for_all_its_arguments(drift_sd):
+    def log_density(x, *values):
+        names = ["drift", "boundary", "start", "delay", "delay_range", "drift_sd"]
+        return mk.Wiener(**dict(zip(names, values))).log_density(x)
+
+    more, times = [drift_sd] * bool(drift_sd), [-3, -0.5, -0.25, 0.23, 0.35, 0.41, 0.45, 0.9, 4]
+    for drift in (0, 0.7, -12):
+        on_tape(log_density, times, drift, 1.4, 0.35, 0.3, 0.2, *more)
+    # A time before the shortest delay must leave a mixture's gradient alone.
+    on_tape(lambda *values: mk.logaddexp(log_density(*values), -3), [0.1, 0.5], 1, 1.4, 0.35, 0.3, 0.2, *more)
+
+
+def test_no_delay_is_negative():
+    wide, widest = (mk.Wiener(drift=1, boundary=1, delay=0.1, delay_range=width) for width in (5, 0.2))
+    assert wide.log_density([0.05, -1]).value.tolist() == widest.log_density([0.05, -1]).value.tolist()
+    np.testing.assert_equal(*(each.draw(np.random.default_rng(1), (50,)) for each in (wide, widest)))
+
+
+@pytest.mark.parametrize(
+    ("drift", "start", "drift_sd", "width"),
+    [(0, 0.5, 0, 0), (1.5, 0.2, 0, 0), (-6, 0.9, 0, 0), (0.5, 0.6, 2, 0), (1.5, 0.2, 0, 0.3), (0.5, 0.6, 1, 0.2)],
+)
+def test_wiener_draws_follow_the_density(drift, start, drift_sd, width):
+    wiener = mk.Wiener(drift=drift, boundary=1.3, start=start, delay=0.2, drift_sd=drift_sd, delay_range=width)
+    grid = 0.2 - width / 2 + np.geomspace(1e-5, 20, 9000)
+    grid = np.r_[-grid[::-1], grid]
     cumulative = integrate.cumulative_trapezoid(np.exp(wiener.log_density(grid).value), grid, initial=0)
     assert cumulative[-1] == pytest.approx(1, abs=1e-5)
     draws = wiener.draw(np.random.default_rng(1), (4, 10_000))
-    assert_distribution(np.interp(draws, grid, cumulative), stats.uniform(), comparisons=4)
+    assert_distribution(np.interp(draws, grid, cumulative), stats.uniform(), comparisons=6)
 
 
 @pytest.mark.parametrize("concentration", [0, 1e-9, 0.7, 24.9, 25.1, 400, 1e12])

@@ -169,18 +169,20 @@ def _one_sided_levels(model: Regression) -> Iterator[Misfit]:
 
 
 def _informed_guesses(model: Regression, draws: Any) -> Iterator[Misfit]:
-    """A trial that is faster than the delay can only be a contaminant, so its choice should ignore the drift."""
+    """A trial that is faster than the shortest delay can only be a contaminant, so its choice should ignore the drift."""
     p = arguments_at(model.specification, model.table, draws, np.random.default_rng(0), model.deflections)
     signed = model.response.values
-    delay, drift = (np.atleast_2d(p[name]).mean(axis=0) for name in ("delay", MAIN))
-    early = abs(signed) < delay
+    delay, width, drift = (np.atleast_2d(p[name]).mean(axis=0) for name in ("delay", "delay_range", MAIN))
+    early = abs(signed) < delay - width / 2
     count, informed = int(early.sum()), int((early & (signed * drift > 0)).sum())
     if informed > 0.55 * count and special.bdtrc(informed - 1, count, 0.5) < LEVEL:
         yield Misfit(
             "Informed guesses",
-            f"The {count} trials that are faster than the delay are taken for guesses, but {informed / count:.0%} of "
-            "them follow the drift. If the delay varies between trials, the delay and the drift come out too large.",
-            'Compare with a fit that has "contaminants = 0", without the fastest trials that are at chance.',
+            f"The {count} trials that are faster than the shortest delay are taken for guesses, but "
+            f"{informed / count:.0%} of them follow the drift. The delay varies more than the model allows.",
+            'Leave out "delay_range = ...", so that the range is estimated.'
+            if "delay_range" in model.specification.held
+            else 'Let it differ between subjects or conditions, as in "delay ~ 1 + (1 | subject)".',
         )
 
 

@@ -4,7 +4,7 @@ import pytest
 from scipy import integrate
 
 import mcmckit as mk
-from examples.diffusion import LEFT, TRUTH, simulate
+from examples.diffusion import LEFT, TASKS, TRUTH, simulate
 from tests.harness import assert_within_error
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcmckit.SamplingWarning")
@@ -26,9 +26,26 @@ def test_fast_guesses_do_not_set_the_delay(tmp_path):
     assert len(crosses) == 4
 
 
+@pytest.mark.parametrize("guesses", [0, 0.03])
+@pytest.mark.parametrize("delay_range", [0.1, 0.2])
+def test_fast_decisions_after_a_varying_delay_are_not_taken_for_guesses(delay_range, guesses):
+    table = simulate(np.random.default_rng(0), 2000, guesses, delay_range, TASKS["hasty"])
+    post = mk.sample(mk.Regression(f"{LEFT} ~ easy", table, "wiener"), **RUN)
+    for name, truth in (TASKS["hasty"] | {"delay_range": delay_range, "contaminants": guesses}).items():
+        assert_within_error(post.mean(name), post.sd(name), truth, 28, name)
+    assert not mk.misfits(post)
+
+
+def test_a_delay_that_is_wrongly_held_fixed_is_named():
+    table = simulate(np.random.default_rng(0), 3000, 0, 0.2, TASKS["hasty"])
+    (found,) = mk.misfits(mk.sample(mk.Regression([f"{LEFT} ~ easy", "delay_range = 0"], table, "wiener"), **RUN))
+    assert found.name == "Informed guesses" and "delay_range" in found.cure
+
+
 def test_the_density_with_contaminants_integrates_to_one_and_is_what_is_drawn():
     model = mk.Regression([f"{LEFT} ~ 1", "drift_sd ~ 1"], TABLE, "wiener")
-    values = TRUTH | {"drift_sd": 1, "contaminants": 0.2, "contaminant_times": np.arange(1, 8) / 28}
+    values = TRUTH | {"drift_sd": 1, "delay_range": 0.2, "contaminants": 0.2}
+    values |= {"contaminant_times": np.arange(1, 8) / 28}
     (distribution,) = model.subset([0]).graph.distributions("rt", model.as_draws(values))
     grid = np.linspace(-20, 20, 200_001)
     below = integrate.cumulative_trapezoid(np.exp(distribution.log_density(grid).value), grid, initial=0)
@@ -55,7 +72,7 @@ def test_the_plain_model_has_the_published_likelihoods(data):
     trials = pd.read_csv(data / "rr98_diffusion/trials.csv.gz").query("outlier == 0")
     for row in pd.read_csv(data / "rr98_diffusion/reference_wiener.csv").itertuples():
         own = trials[(trials["subject"] == row.subject) & (trials["instruction"] == row.instruction)]
-        model = mk.Regression([f"{LEFT} ~ 0 + C(strength_bin)", "contaminants = 0"], own, "wiener")
+        model = mk.Regression([f"{LEFT} ~ 0 + C(strength_bin)", "delay_range = 0", "contaminants = 0"], own, "wiener")
         values = {"C(strength_bin)": [getattr(row, f"v_{k}") for k in range(1, 6)]}
         values |= {"boundary": row.a, "start": row.z, "delay": row.t0}
         assert -model.log_likelihood(values).sum() == pytest.approx(row.neg_log_lik, abs=0.01)
