@@ -47,7 +47,7 @@ def changes(post):
     return pd.DataFrame(rows, [*INSTRUCTIONS, "change", "hdi_low", "hdi_high"]).T
 
 
-def main(path, out, subject="jf"):
+def main(path, out, subject="jf", draws=800):
     trials = read(path, subject)
     columns = {"trials": ("rt", "size"), "median_rt": ("rt", "median"), "correct": ("correct", "mean")}
     print(trials.groupby("instruction").agg(**columns).round(2))
@@ -60,7 +60,7 @@ def main(path, out, subject="jf"):
         model = mk.Regression(
             [*FORMULAS, *map(formula.format, ["delay_range", "contaminants"])], table, family="wiener"
         )
-        fits.append(mk.sample(model, warmup=300, draws=400, seed=1))
+        fits.append(mk.sample(model, warmup=300, draws=draws, seed=1))
         print(f"\n{name}\n{changes(fits[-1]).round(3)}")
         for misfit in mk.misfits(fits[-1]):
             print(misfit)
