@@ -32,7 +32,7 @@ def plot_quantile_probability(
     >>> import mcmckit as mk
     >>> signed = mk.Wiener(drift=1, boundary=1.5, delay=0.3).draw(np.random.default_rng(1), (100,))
     >>> model = mk.Regression("choice_time(upper, rt) ~ 1", {"upper": signed > 0, "rt": abs(signed)}, "wiener")
-    >>> mk.plot_quantile_probability(mk.sample(model, draws=500, seed=1)).get_xlabel()
+    >>> mk.plot_quantile_probability(mk.sample(model, seed=1)).get_xlabel()
     'share of trials with that choice'
     """
     refuse_outdated(model := posterior.model)

@@ -3,6 +3,9 @@
 Contaminants, such as fast guesses and lapses of attention, take either choice by chance (Ratcliff and Tuerlinckx
 2002). Their times have a histogram that is learnt. A flat density would give fast guesses too little, so they would
 still pull the delay towards themselves.
+
+The delay varies between trials unless it is told not to. With one fixed delay, the contaminants would absorb the real
+decisions that followed a short one, and the boundary would widen to cover those that followed a long one.
 """
 
 from collections.abc import Callable
