@@ -5,12 +5,14 @@ Both series of `first_passage` can be integrated term by term (Blurton, Kesselme
 by exp(-v start - v² time / 2). The first factor is the same at all times, and is left to the caller.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import special
 
 from mcmckit.latent.first_passage import fill_sines
-from mcmckit.numerics.arrays import Array, Vector
+from mcmckit.numerics.arrays import Vector
 from mcmckit.numerics.compiler.raw import use_widest_vectors
 from mcmckit.numerics.elementary import exp, log
 from mcmckit.numerics.jit import inline, kernel
@@ -24,7 +26,7 @@ NEGLIGIBLE = -200.0
 """A term with a smaller exponent is dropped, since it would be slow to underflow."""
 
 
-def _flattened_mills_ratio(t: Array) -> Array:
+def _flattened_mills_ratio(t: Any) -> Any:
     x = 5 * (1 + t) / (1 - t)
     return (x + 5) * np.sqrt(np.pi / 2) * special.erfcx(x / np.sqrt(2))
 

@@ -169,7 +169,7 @@ def _one_sided_levels(model: Regression) -> Iterator[Misfit]:
 
 
 def _informed_guesses(model: Regression, draws: Any) -> Iterator[Misfit]:
-    """A trial that is faster than the shortest delay can only be a contaminant, so its choice should ignore the drift."""
+    """A trial that beats the shortest delay can only be a contaminant, so its choice should ignore the drift."""
     p = arguments_at(model.specification, model.table, draws, np.random.default_rng(0), model.deflections)
     signed = model.response.values
     delay, width, drift = (np.atleast_2d(p[name]).mean(axis=0) for name in ("delay", "delay_range", MAIN))
