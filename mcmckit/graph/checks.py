@@ -10,6 +10,7 @@ from mcmckit.graph import structure
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.domains import Probabilities
 from mcmckit.graph.distributions.sequences import Sequences
+from mcmckit.graph.expression import Expr
 from mcmckit.graph.index_ranges import reachable
 from mcmckit.graph.terms import Term, Unknown
 from mcmckit.numerics.arguments import as_array
@@ -46,14 +47,28 @@ def numbers_of(name: str, data: ArrayLike) -> Array:
     return values
 
 
+def _can_impute(distribution: Distribution) -> bool:
+    return not (isinstance(distribution, Sequences) or distribution.only_observed)
+
+
+def missing_from(term: Term) -> Array:
+    """Which of a term's data are to be imputed, as an array (observation, element)."""
+    if not _can_impute(term.distribution):
+        raise ValueError(f"{term.name!r} has missing values, which {type(term.distribution).__name__} can't impute.")
+    absent = np.isnan(term.value.value).reshape(term.count, -1)
+    if (absent.any(axis=1) != absent.all(axis=1)).any():
+        raise ValueError(f"Each vector of {term.name!r} must be wholly observed or wholly missing.")
+    return absent
+
+
 def checked_data(term: Term) -> Term:
     values = term.value.value
     term.distribution.check_value(term.name, values.shape)
     if (bad := np.isinf(values) if term.distribution.takes_missing else ~np.isfinite(values)).any():
         index = np.argwhere(bad)[0].tolist()
-        imputable = not (isinstance(term.distribution, Sequences) or term.distribution.only_observed)
         remedy = ' Remove it, or pass missing="impute".'
-        remedy = remedy if imputable else f" {type(term.distribution).__name__} takes no missing values."
+        if not _can_impute(term.distribution):
+            remedy = f" {type(term.distribution).__name__} takes no missing values."
         advice = remedy if np.isnan(values[tuple(index)]) else ""
         raise ValueError(f"The data {term.name!r}{index or ''} is {values[tuple(index)]}.{advice}")
     for condition in term.distribution.value_conditions(term.value):
@@ -83,6 +98,17 @@ def labelled_axes(name: str, labels: Any) -> dict[str, list[str]]:
 def check_labels(name: str, axes: Mapping[str, list[str]], shape: Shape) -> None:
     if (lengths := tuple(map(len, axes.values()))) != shape:
         raise ValueError(f"{name!r} has shape {shape}, but the numbers of its labels are {lengths}.")
+
+
+def uninformed(evidence: list[Term], own: Mapping[Expr, Unknown], inputs: Mapping[Term, set[Expr]]) -> list[str]:
+    """The names of the unknowns that no term of the evidence depends on, even by way of other unknowns."""
+    informed: set[Expr] = set()
+    pending = list(evidence)
+    while pending:
+        fresh = inputs[pending.pop()] - informed
+        informed |= fresh
+        pending += [own[node] for node in fresh]
+    return [u.name for u in own.values() if u.value not in informed and not u.name.endswith("_missing")]
 
 
 def check_totals(terms: Iterable[Term], unknowns: Iterable[Unknown]) -> None:

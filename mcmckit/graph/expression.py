@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -71,9 +70,21 @@ class Expr:
 
     A node is a constant (it has a `value`), an input (it has a `name`), or an `operation` on `arguments`.
     All hold floats. One that `is_boolean` holds 1 for true and 0 for false, and as an index it is a mask.
+    A quotient a / b that is computed as (1 / b) a may differ in the last digit from the `exact` node that it keeps.
     """
 
-    __slots__ = ("arguments", "is_boolean", "is_constant", "name", "operation", "recipe", "shape", "size", "value")
+    __slots__ = (
+        "arguments",
+        "exact",
+        "is_boolean",
+        "is_constant",
+        "name",
+        "operation",
+        "recipe",
+        "shape",
+        "size",
+        "value",
+    )
     value: Array
 
     def __init__(
@@ -83,6 +94,7 @@ class Expr:
         self.is_constant = False
         self.is_boolean = False
         self.recipe: Recipe | None = None
+        self.exact: Expr | None = None
         self.size = 1
         for length in shape:
             self.size *= length
@@ -90,9 +102,8 @@ class Expr:
     def made_by(self, recipe: Recipe) -> Expr:
         """A node of the same value that remembers how it was made. This one may be in use, so it stays as it is."""
         is_input = self.operation is None and not self.is_constant
-        twin = Expr(self.shape, structure.Reshape(self.shape), (self,)) if is_input else copy.copy(self)
-        twin.recipe = recipe
-        return twin
+        node = Expr(self.shape, structure.Reshape(self.shape), (self,)) if is_input else self
+        return inputs.FromInput.like(node, recipe)
 
     @property
     def ndim(self) -> int:
@@ -228,10 +239,10 @@ class Expr:
             "of an expression."
         )
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Expr:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Expr:
         if method != "__call__" or options or ufunc not in functions.UFUNCS:
             raise TypeError(f"np.{ufunc.__name__} does not work on expressions in this form.")
-        return functions.UFUNCS[ufunc](*inputs)
+        return functions.UFUNCS[ufunc](*operands)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Expr:
         if function not in functions.ARRAY_FUNCTIONS:
@@ -320,4 +331,4 @@ def substitute(outputs: list[Expr], replacements: Mapping[Expr, Expr]) -> list[E
 
 
 # The operators above are shorthand for these modules, which in turn build on this one.
-from mcmckit.graph import elementwise, functions, indexing, matrices, structure  # noqa: E402
+from mcmckit.graph import elementwise, functions, indexing, inputs, matrices, structure  # noqa: E402

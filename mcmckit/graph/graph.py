@@ -18,17 +18,19 @@ from mcmckit.graph.checks import (
     check_unknown,
     checked_data,
     labelled_axes,
+    missing_from,
     numbers_of,
+    uninformed,
 )
 from mcmckit.graph.density import GraphDensity, parents_first
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.combinators import Potential
-from mcmckit.graph.distributions.sequences import Sequences
 from mcmckit.graph.expression import Expr, Operand, as_expr, constant, in_order, inputs_of
 from mcmckit.graph.index_ranges import check_indices
+from mcmckit.graph.inputs import Reading, new_input, readings_of, repeated
 from mcmckit.graph.program import evaluate
-from mcmckit.graph.replay import Recipe, Replay
-from mcmckit.graph.terms import Term, Unknown, argument_values
+from mcmckit.graph.replay import Replay
+from mcmckit.graph.terms import Term, Unknown, argument_values, log_density_blocks, rows_by_term
 from mcmckit.interface.conditionals import Conditionals
 from mcmckit.interface.model import BLOCK_CELLS, Model, ModelWarning, Values, batch_length
 from mcmckit.numerics.arguments import as_array, mask_of
@@ -59,14 +61,15 @@ class Graph(Model):
         self.derived: dict[str, Expr] = {}
         self.inputs: dict[str, Expr] = {}
         self.axes: dict[str, Any] = {}
+        self._readings: list[Reading] = []
 
     def data(self, name: str, values: ArrayLike) -> Expr:
         """Add an input that `mk.predict` and `with_data` can replace, and return it for use in expressions.
 
         It may be a predictor, a matrix, or an index into a parameter. New values may have another length.
         """
-        self._check_name(name)
-        self.inputs[name] = _input(name, values)
+        self._begin_statement(name)
+        self.inputs[name] = new_input(name, values)
         return self.inputs[name]
 
     def param(
@@ -85,7 +88,7 @@ class Graph(Model):
         name : str
             Its name in the posterior.
         prior : Distribution
-            Its prior, whose support it takes: positive, between bounds, ordered, a simplex, discrete.
+            Its prior. The parameter takes only the values that the prior allows, such as positive or whole numbers.
         shape : int or tuple, optional
             By default, the shape that the prior's arguments broadcast to.
         offset, scale : expression, optional
@@ -133,11 +136,7 @@ class Graph(Model):
         if distribution.takes_missing or not np.isnan(values).any() or (missing == "error" and mask_of(data) is None):
             self.observations[name] = checked_data(term)
             return term.value
-        if isinstance(distribution, Sequences) or distribution.only_observed:
-            raise ValueError(f"{name!r} has missing values, which {type(distribution).__name__} can't impute.")
-        absent = np.isnan(values).reshape(term.count, -1)
-        if (absent.any(axis=1) != absent.all(axis=1)).any():
-            raise ValueError(f"Each vector of {name!r} must be wholly observed or wholly missing.")
+        absent = missing_from(term)
         seen, unseen = np.flatnonzero(~absent[:, 0]), np.flatnonzero(absent[:, 0])
         known, rest = checked_data(term.at(seen)), term.at(unseen)
         imputed = self.param(f"{name}_missing", rest.distribution, rest.value.shape)
@@ -149,7 +148,10 @@ class Graph(Model):
         return completed
 
     def potential(self, name: str, log_density: Operand, likelihood: bool = False) -> None:
-        """Add a term given as a log density: to the prior, or, an element an observation, to the likelihood."""
+        """Add a term to the log prior, or with `likelihood=True` to the log likelihood.
+
+        In the likelihood, each element of the term counts as one observation.
+        """
         distribution = Potential(log_value=log_density)
         self._check_statement(name, distribution)
         term = Term(name, distribution, constant(np.zeros(distribution.batch_shape)))
@@ -157,7 +159,7 @@ class Graph(Model):
 
     def derive(self, name: str, value: Operand, labels: Any = None) -> Expr:
         """Report a function of the unknowns in the posterior, and return it. `labels` are as for `param`."""
-        self._check_name(name)
+        self._begin_statement(name)
         value = as_expr(value, repr(name))
         self._label(name, None if labels is None else labelled_axes(name, labels), value.shape)
         self.derived[name] = value
@@ -170,6 +172,7 @@ class Graph(Model):
                 f"There is no parameter {name!r} to give a prior: the parameters are {list(self.unknowns)}."
             )
         check_distribution(name, prior)
+        self._keep_readings()
         unknown = dataclasses.replace(self.unknowns[name], distribution=prior)
         check_unknown(unknown)
         self.unknowns[name] = unknown
@@ -179,14 +182,19 @@ class Graph(Model):
             check_labels(name, axes, shape)
             self.axes[name] = axes
 
-    def _check_name(self, name: str) -> None:
+    def _keep_readings(self) -> None:
+        """Any length that has been read from an input by now may be part of the model."""
+        self._readings = list(dict.fromkeys([*self._readings, *readings_of(self.inputs.values())]))
+
+    def _begin_statement(self, name: str) -> None:
+        self._keep_readings()
         if not isinstance(name, str) or not name:
             raise ValueError(f"A name must be text, not {name!r}.")
         if any(name in table for table in map(vars(self).__getitem__, TABLES)):
             raise ValueError(f"The name {name!r} is already in use in this model.")
 
     def _check_statement(self, name: str, distribution: Distribution) -> None:
-        self._check_name(name)
+        self._begin_statement(name)
         check_distribution(name, distribution)
 
     @property
@@ -208,7 +216,7 @@ class Graph(Model):
         return {name for name, unknown in self.unknowns.items() if unknown.support.discrete}
 
     def starting_values(self, init: Values, chain: int) -> Values:
-        """Where some unknowns start in one chain of Gibbs, given the user's `init`. NaN leaves an element open."""
+        """The starting values for one chain of Gibbs, given the user's `init`. NaN leaves the choice to Gibbs."""
         return init
 
     @property
@@ -236,15 +244,11 @@ class Graph(Model):
             raise ValueError(f"The parameter {foreign.pop().name!r} belongs to another Graph.")
         self.check_indices()
         check_totals(self.terms, self.unknowns.values())
-        informed: set[Expr] = set()
-        pending = [*self.observations.values(), *self.potentials.values()]
-        while pending:
-            fresh = inputs[pending.pop()] - informed
-            informed |= fresh
-            pending += [own[node] for node in fresh]
-        idle = [u.name for u in own.values() if u.value not in informed and not u.name.endswith("_missing")]
+        idle = uninformed([*self.observations.values(), *self.potentials.values()], own, inputs)
         if idle and self.observations:
-            message = f"No observation depends on {', '.join(map(repr, idle))}: the data can't inform that."
+            message = (
+                f"No observation depends on {', '.join(map(repr, idle))}, so the data can't change the prior there."
+            )
             warnings.warn(message, ModelWarning, stacklevel=3)
 
     def check_indices(self) -> None:
@@ -284,21 +288,8 @@ class Graph(Model):
         return np.hstack([np.empty((1, 0)), *self.log_likelihood_blocks(self.as_draws(values))])[0]
 
     def log_likelihood_blocks(self, draws: Values) -> Iterator[Array]:
-        inputs, count = self.values_of(draws), batch_length(draws)
-        width = max(BLOCK_CELLS // count, 1)
-        parts: list[Expr] = []
-        room = width
-        # Small terms share a block, since they may also share most of their work, as the steps of a series do.
-        for term in self.observations.values():
-            for start in range(0, term.count, width):
-                rows = np.arange(start, min(start + width, term.count))
-                if rows.size > room:
-                    yield evaluate([structure.join(parts)], inputs, count)[0]
-                    parts, room = [], width
-                parts.append(term.at(rows).log_density())
-                room -= rows.size
-        if parts:
-            yield evaluate([structure.join(parts)], inputs, count)[0]
+        values, count = self.values_of(draws), batch_length(draws)
+        yield from log_density_blocks(self.observations.values(), values, count, max(BLOCK_CELLS // count, 1))
 
     def draw_prior(self, rng: np.random.Generator, count: int) -> dict[str, Array]:
         if self.potentials:
@@ -333,10 +324,14 @@ class Graph(Model):
         return other
 
     def replay(self, inputs: Values, check: Any = None) -> Replay:
-        """What makes the model's expressions and distributions again, for other values of some inputs."""
+        """A function that makes the model's expressions and distributions again, for other values of some inputs."""
         if strangers := inputs.keys() - self.inputs.keys():
             raise ValueError(f"There is no input {min(strangers)!r}: g.data has added {list(self.inputs)}.")
-        return Replay({name: _input(name, values) for name, values in inputs.items()}, check)
+        new = {name: new_input(name, values) for name, values in inputs.items()}
+        again = Replay(new)
+        for reading in self._readings:
+            repeated(reading, again)
+        return Replay(new, check)
 
     def with_data(self, observed: Values) -> Self:
         """The same model for other observed data, and other values of the inputs that `data` added."""
@@ -345,6 +340,7 @@ class Graph(Model):
             raise ValueError(f"There is no observation or input {min(strangers)!r}: the model has {names}.")
         other, again = self._copy(), self.replay({name: observed[name] for name in self.inputs if name in observed})
         other.inputs |= again.inputs
+        other._readings = [repeated(reading, again) for reading in self._readings]
         other.derived = {name: again(value) for name, value in self.derived.items()}
         for name, value in other.derived.items():
             if value.shape != self.derived[name].shape:
@@ -360,7 +356,8 @@ class Graph(Model):
                 value = constant(numbers_of(name, observed[name])) if name in observed else term.value
                 if isinstance(distribution, Potential):
                     value = constant(np.zeros(distribution.batch_shape))
-                table[name] = checked_data(Term(name, distribution, value))
+                whole = term.whole and Term(name, again(term.whole.distribution), term.whole.value)
+                table[name] = checked_data(Term(name, distribution, value, whole=whole))
         return other
 
     def with_priors(self, priors: Mapping[str, Any]) -> Self:
@@ -370,11 +367,8 @@ class Graph(Model):
         return other
 
     def subset(self, rows: ArrayLike) -> Self:
-        kept, other, start = self.row_numbers(rows), self._copy(), 0
-        for name, term in self.observations.items():
-            other.observations[name] = term.at(kept[(start <= kept) & (kept < start + term.count)] - start)
-            start += term.count
-        other.observations = {name: term for name, term in other.observations.items() if term.count}
+        other, kept = self._copy(), rows_by_term(self.observations, self.row_numbers(rows))
+        other.observations = {name: self.observations[name].at(own) for name, own in kept if own.size}
         return other
 
     def __getstate__(self) -> dict[str, Any]:
@@ -383,10 +377,3 @@ class Graph(Model):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({name: value for name, value in state.items() if name != "_nodes"})
-
-
-def _input(name: str, values: ArrayLike) -> Expr:
-    node = constant(values, f"The input {name!r}")
-    if not node.size or np.isnan(node.value).any():
-        raise ValueError(f"The input {name!r} must not be empty, or have missing values.")
-    return node.made_by(Recipe(None, (name,), {}))

@@ -8,7 +8,8 @@ from mcmckit.graph import structure
 from mcmckit.graph.elementwise import Elementwise
 from mcmckit.graph.expression import Expr
 from mcmckit.graph.matrices import Linear
-from mcmckit.numerics.arrays import Array
+from mcmckit.graph.replay import replayable
+from mcmckit.numerics.arrays import Array, Shape
 
 DEEPEST = 60
 """Below this depth a node is computed whole, and then indexed."""
@@ -24,6 +25,16 @@ class Select(structure.Pick):
 
 def restrict(node: Expr, index: Array) -> Expr:
     """`node.flat[index]`, with the indexing moved down towards the inputs."""
+    return _elements(node, index, node.shape)
+
+
+@replayable
+def _elements(node: Expr, index: Array, shape: Shape) -> Expr:
+    if node.shape != shape:
+        raise ValueError(
+            "The model uses only some rows of its inputs, because it imputes missing values or is a subset. So new "
+            f"inputs must keep their shapes, but an array of shape {shape} would become {node.shape}."
+        )
     return structure.reshape(_restrict(node, index.ravel(), {}, DEEPEST), index.shape)
 
 

@@ -125,13 +125,6 @@ def _absorbing_multiply(a: Expr, b: Expr) -> Expr | None:
     return ops.absorbing_multiply(b, a) if a.shape and not b.shape else None
 
 
-class Quotient(Expr):
-    """a / b, worked out as (1 / b) a. That is quicker, and may differ from the `exact` node in the last digit."""
-
-    __slots__ = ("exact",)
-    exact: Expr
-
-
 def _divide(a: Expr, b: Expr) -> Expr | None:
     if _is(a, 0):
         return a
@@ -141,19 +134,19 @@ def _divide(a: Expr, b: Expr) -> Expr | None:
     product = (1.0 / b) * a
     if product is a or product.operation is not ops.multiply:
         return product
-    quotient = Quotient(product.shape, product.operation, product.arguments)
+    quotient = Expr(product.shape, product.operation, product.arguments)
     quotient.exact = Expr(product.shape, ops.divide, (a, b))
     return quotient
 
 
 def _exactly(node: Expr) -> Expr:
     """A true division, for uses where the last digit counts: 49 (1 / 49) is below 1."""
-    return node.exact if isinstance(node, Quotient) else node
+    return node if node.exact is None else node.exact
 
 
 def _floor(x: Expr) -> Expr | None:
     """Rounding to the nearest number adds a half first."""
-    if x.operation in (ops.add, ops.subtract, ops.negative) and any(isinstance(a, Quotient) for a in x.arguments):
+    if x.operation in (ops.add, ops.subtract, ops.negative) and any(a.exact is not None for a in x.arguments):
         return ops.floor(Expr(x.shape, x.operation, tuple(map(_exactly, x.arguments))))
     return None
 

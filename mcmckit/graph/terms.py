@@ -1,14 +1,16 @@
 """The parts of a graph: its unknowns, and the terms whose sum is its log density."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from mcmckit.graph import structure
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.expression import Expr, inputs_of, substitute
 from mcmckit.graph.program import evaluate
+from mcmckit.graph.replay import sources_of
 from mcmckit.graph.supports import Support
 from mcmckit.numerics.arrays import Array, Shape
 
@@ -20,6 +22,8 @@ class Term:
     name: str
     distribution: Distribution
     value: Expr
+    whole: "Term | None" = field(default=None, kw_only=True)
+    """If this term has only some rows of a statement on inputs, the term for all rows. It predicts for new inputs."""
 
     @property
     def batch(self) -> Shape:
@@ -47,7 +51,9 @@ class Term:
         """The term for some elements of the batch, given by position."""
         if np.array_equal(index, np.arange(self.count)):
             return self
-        return Term(self.name, *self.distribution.part(self.value, index))
+        has_inputs = next(sources_of(self.distribution), None) is not None
+        whole = (self.whole or self) if has_inputs else None
+        return Term(self.name, *self.distribution.part(self.value, index), whole=whole)
 
     def draw(self, values: dict[Expr, Array], count: int, rng: np.random.Generator) -> Array:
         """A draw of the value for each of `count` settings of the unknowns that it depends on."""
@@ -89,3 +95,28 @@ def argument_values(terms: Iterable[Term], values: dict[Expr, Array], count: int
     arguments = (argument for term in terms for argument, _ in term.distribution.arguments())
     unknown = list(dict.fromkeys(argument for argument in arguments if not argument.is_constant))
     return dict(zip(unknown, evaluate(unknown, values, count))) if unknown else {}
+
+
+def log_density_blocks(terms: Iterable[Term], values: dict[Expr, Array], count: int, width: int) -> Iterator[Array]:
+    """The terms' log densities at `count` settings of the unknowns, in arrays of at most `width` columns."""
+    parts: list[Expr] = []
+    room = width
+    # Small terms share a block, since they may also share most of their work, as the steps of a series do.
+    for term in terms:
+        for start in range(0, term.count, width):
+            rows = np.arange(start, min(start + width, term.count))
+            if rows.size > room:
+                yield evaluate([structure.join(parts)], values, count)[0]
+                parts, room = [], width
+            parts.append(term.at(rows).log_density())
+            room -= rows.size
+    if parts:
+        yield evaluate([structure.join(parts)], values, count)[0]
+
+
+def rows_by_term(terms: Mapping[str, Term], rows: Array) -> Iterator[tuple[str, Array]]:
+    """Each term's name and its own rows, from rows that are numbered through all the terms."""
+    start = 0
+    for name, term in terms.items():
+        yield name, rows[(start <= rows) & (rows < start + term.count)] - start
+        start += term.count

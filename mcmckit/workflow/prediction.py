@@ -13,6 +13,7 @@ from mcmckit.graph.program import evaluate
 from mcmckit.graph.replay import Recipe
 from mcmckit.graph.terms import Term, argument_values
 from mcmckit.interface.families import family_module
+from mcmckit.interface.model import batch_length
 from mcmckit.numerics.arrays import Array
 from mcmckit.numerics.memory import require_memory
 from mcmckit.posterior.outlines import Outline
@@ -100,14 +101,12 @@ def _refuse_pooling(recipe: Recipe, old: Expr, new: Expr) -> None:
 def _of_graph(
     graph: Graph, name: str, inputs: Mapping[str, Any], draws: Mapping[str, Array], kind: str, rng: np.random.Generator
 ) -> Array:
-    again, values, count = (
-        graph.replay(inputs, _refuse_pooling),
-        graph.values_of(draws),
-        len(next(iter(draws.values()))),
-    )
+    again, values, count = (graph.replay(inputs, _refuse_pooling), graph.values_of(draws), batch_length(draws))
     if name in graph.derived:
         return evaluate([again(graph.derived[name])], values, count)[0]
     old = graph.observations[name]
+    if inputs and old.whole is not None:
+        old = old.whole
     distribution, shape = again(old.distribution), old.value.shape
     distribution.check_arguments()
     if distribution.batch_shape != old.distribution.batch_shape:

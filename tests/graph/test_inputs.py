@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import mcmckit as mk
+from mcmckit.numerics.compiler.fingerprint import fingerprint
 from tests.harness import assert_within_error
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcmckit.SamplingWarning")
@@ -80,6 +81,64 @@ def test_bad_new_inputs_are_refused(mean, new, message):
 def test_new_inputs_need_new_observations_of_their_length():
     with pytest.raises(ValueError, match="'y' has shape"):
         model(MEANS["arithmetic"], inputs(9), np.ones(9)).with_data({"x": [1.0, 2]})
+
+
+LENGTHS = {
+    "len": lambda b, x, **_: b[0] * x / len(x),
+    "size": lambda b, x, **_: b[0] * x / x.size,
+    "an axis": lambda b, x, X, **_: b[0] * x / X.shape[0],
+    "a whole shape": lambda b, x, **_: b[0] * x / np.ones(x.shape).sum(),
+    "an expression's": lambda b, x, **_: b[0] * x / len(b[1] * x),
+    "a loop": lambda b, x, **_: mk.stack([b[0] * one for one in x]),
+    "a scan's state": lambda b, x, **_: mk.scan(lambda s, u: s + u * x / len(s), 0 * x, b)[-1],
+}
+
+
+@pytest.mark.parametrize("name", LENGTHS)
+def test_a_length_that_the_model_read_must_not_change(name):
+    g = pickle.loads(pickle.dumps(model(LENGTHS[name], inputs(9), np.ones(9))))
+    new, values = inputs(9), {"b": [0.5, 1, 2]}
+    replaced = g.with_data(new)
+    assert replaced.log_likelihood(values) == pytest.approx(
+        model(LENGTHS[name], new, np.ones(9)).log_likelihood(values)
+    )
+    with pytest.raises(ValueError, match="used that array's length"):
+        mk.predict(mk.Posterior(g, {"b": np.ones((1, 1, 3))}), inputs(12))
+    with pytest.raises(ValueError, match="used that array's length"):
+        replaced.with_data(inputs(12) | {"y": np.ones(12)})
+
+
+def test_other_lengths_may_be_read():
+    g = mk.Graph()
+    X = g.data("X", np.ones((9, 3)))
+    b = g.param("b", mk.Normal(mean=0, sd=1), shape=X.shape[1])
+    g.observe("y", mk.Normal(mean=X @ b / X.shape[-1] * 2, sd=1), np.ones(9))
+    mark = fingerprint(g)
+    assert len(X) == 9  # The model is complete, so this can't be part of it.
+    assert fingerprint(g) == mark
+    assert mk.predict(mk.Posterior(g, {"b": np.ones((1, 1, 3))}), {"X": np.ones((2, 3))}).tolist() == [[[2, 2]]]
+
+
+@pytest.mark.parametrize("rows", [9, 4])
+@pytest.mark.parametrize("name", ["arithmetic", "a matrix", "an index"])
+@pytest.mark.parametrize("how", ["imputed", "subset"])
+def test_a_model_of_some_rows_follows_new_inputs(how, name, rows):
+    def part(given):
+        if how == "subset":
+            return model(MEANS[name], given, np.ones(9)).subset(np.arange(1, 9))
+        return model(MEANS[name], given, np.ma.masked_equal(np.arange(9), 0))
+
+    g, new, b = part(inputs(9)), inputs(rows), np.array([0.5, 1, 2])
+    draws = {"b": b[None, None], "y_missing": np.zeros((1, 1, 1))}
+    direct = MEANS[name](mk.constant(b), **{n: mk.constant(x) for n, x in new.items()}).value
+    assert mk.predict(mk.Posterior(g, draws), new)[0, 0] == pytest.approx(direct)
+    if rows == 9:
+        values, replaced = {"b": b, "y_missing": 0}, g.with_data(new)
+        assert replaced.log_likelihood(values) == pytest.approx(part(new).log_likelihood(values))
+        assert mk.predict(mk.Posterior(replaced, draws), {"x": new["x"]})[0, 0] == pytest.approx(direct)
+    else:
+        with pytest.raises(ValueError, match="only some rows"):
+            g.with_data(new)
 
 
 def test_labels_reach_summaries_plots_and_files(tmp_path):

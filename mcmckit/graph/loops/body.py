@@ -10,6 +10,7 @@ from mcmckit.graph.expression import Expr, in_order, inputs_of, substitute
 from mcmckit.graph.gibbs.dependence import dependence
 from mcmckit.graph.gibbs.jumps import jumps_in
 from mcmckit.graph.gradient import gradient
+from mcmckit.graph.inputs import FromInput
 from mcmckit.graph.program import Listing, Program
 from mcmckit.graph.replay import Recipe, sources_of
 from mcmckit.graph.tape import Tape
@@ -40,7 +41,7 @@ def stand_in(*like: Expr, skipped: int = 0) -> Expr:
     node = Expr(structure.common_shape(*like)[skipped:], name="a value inside a loop")
     node.is_boolean = all(part.is_boolean for part in like)
     if any(True for _ in sources_of(like)):
-        node.recipe = Recipe(stand_in, like, {"skipped": skipped})
+        return FromInput.like(node, Recipe(stand_in, like, {"skipped": skipped}))
     return node
 
 

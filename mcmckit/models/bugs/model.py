@@ -12,6 +12,7 @@ from mcmckit.graph.density import GraphDensity
 from mcmckit.graph.expression import Expr, constant, in_order
 from mcmckit.graph.gibbs.starting import Starter
 from mcmckit.graph.graph import Graph
+from mcmckit.graph.terms import rows_by_term
 from mcmckit.interface.density import Target
 from mcmckit.interface.model import Description, Outdated, Values
 from mcmckit.interface.sampler import RunLength, Sampler
@@ -199,12 +200,10 @@ class BugsModel(Graph):
     def subset(self, rows: ArrayLike) -> Self:
         other, kept = super().subset(rows), self.row_numbers(rows)
         other._rows = kept if self._rows is None else self._rows[kept]
-        other._homes, start = dict(self._homes), 0
-        for name, term in self.observations.items():
-            own = kept[(start <= kept) & (kept < start + term.count)] - start
-            if name in self._homes and len(own) < term.count:
+        other._homes = dict(self._homes)
+        for name, own in rows_by_term(self.observations, kept):
+            if name in self._homes and len(own) < self.observations[name].count:
                 other._homes[name] = self._homes[name]._replace(cells=self._homes[name].cells[own])
-            start += term.count
         return other
 
     def describe(self) -> Description | None:
