@@ -146,7 +146,7 @@ def ancestors_of(unknown: Unknown, own: dict[Expr, Unknown]) -> set[Expr]:
 
 def is_series(unknown: Unknown) -> bool:
     """Whether its prior refers to its own elements."""
-    return unknown.value in inputs_of(argument for argument, _ in unknown.distribution.arguments())
+    return unknown.value in unknown.distribution.argument_inputs()
 
 
 def _has_form(unknown: Unknown) -> bool:

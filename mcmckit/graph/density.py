@@ -223,7 +223,7 @@ class GraphDensity(Density):
     @functools.cached_property
     def _drawable(self) -> list[Unknown]:
         """The unknowns, parents first, unless some are their own ancestors."""
-        parents = {u: inputs_of(a for a, _ in u.distribution.arguments()) - {u.value} for u in self.block.unknowns}
+        parents = {u: u.distribution.argument_inputs() - {u.value} for u in self.block.unknowns}
         try:
             return parents_first(parents)
         except ValueError:

@@ -208,10 +208,14 @@ def logsumexp(x: Operand) -> Expr:
     >>> mk.logsumexp([1000, 1000]).value.round(3).tolist()
     1000.693
     """
-    x = as_expr(x)
+    return reduce_in_pairs(ops.logaddexp, as_expr(x))
+
+
+def reduce_in_pairs(pair: Callable[[Expr, Expr], Expr], x: Expr) -> Expr:
+    """Combine the elements of the last axis. Each round halves it, so n elements take only log n operations."""
     while (length := x.shape[-1]) > 1:
         half = length // 2
-        x = concatenate([ops.logaddexp(x[..., :half], x[..., half : 2 * half]), x[..., 2 * half :]], axis=-1)
+        x = concatenate([pair(x[..., :half], x[..., half : 2 * half]), x[..., 2 * half :]], axis=-1)
     return x[..., 0]
 
 

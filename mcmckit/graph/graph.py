@@ -294,7 +294,7 @@ class Graph(Model):
     def draw_prior(self, rng: np.random.Generator, count: int) -> dict[str, Array]:
         if self.potentials:
             raise ValueError(f"There is no way to draw from a prior that has the potentials {list(self.potentials)}.")
-        parents = {u: inputs_of(argument for argument, _ in u.distribution.arguments()) for u in self.unknowns.values()}
+        parents = {u: u.distribution.argument_inputs() for u in self.unknowns.values()}
         values: dict[Expr, Array] = {}
         for unknown in parents_first(parents):
             values[unknown.value] = unknown.draw(values, count, rng)

@@ -24,11 +24,7 @@ def checked_priors(
     for name, prior in (priors or {}).items():
         if name not in names:
             raise ValueError(f"priors names {name!r}, but the model's priors are for {list(names)}.")
-        if (
-            not isinstance(prior, Distribution)
-            or prior.support.discrete
-            or not all(a.is_constant for a, _ in prior.arguments())
-        ):
+        if not isinstance(prior, Distribution) or prior.support.discrete or not prior.has_known_arguments:
             raise ValueError(
                 f"The prior for {name!r} must be a continuous distribution, such as mk.Normal(mean=0, sd=1)."
             )

@@ -12,7 +12,7 @@ import numpy as np
 
 from mcmckit.diagnostics import convergence, intervals
 from mcmckit.diagnostics.pointwise import Pointwise, pointwise
-from mcmckit.interface.model import Model
+from mcmckit.interface.model import Model, batch_length
 from mcmckit.numerics.arguments import as_array
 from mcmckit.numerics.arrays import Array, Shape
 
@@ -150,7 +150,7 @@ class Posterior:
     def pooled(self, most: int | None = None) -> dict[str, Array]:
         """Each quantity with its chains end to end, thinned evenly to at most so many draws."""
         pooled = {name: draws.reshape(-1, *draws.shape[2:]) for name, draws in self.draws.items()}
-        count = len(next(iter(pooled.values())))
+        count = batch_length(pooled)
         if most is None or most >= count:
             return pooled
         return {name: draws[np.arange(most) * count // most] for name, draws in pooled.items()}

@@ -12,7 +12,7 @@ from mcmckit.interface.search.climbing import Climber
 from mcmckit.interface.search.survey import slopes_at
 from mcmckit.numerics.arrays import Matrix
 from mcmckit.numerics.gaussian import Gaussian, root_of
-from mcmckit.samplers.approximation import MOST_DENSE, GaussianApproximation, elbo_from, paired_noise
+from mcmckit.samplers.approximation import GaussianApproximation, elbo_from, paired_noise, require_dense
 from mcmckit.samplers.pathfinder import follow_path, refine
 
 MOST_FULL_RANK = 200
@@ -54,8 +54,8 @@ class ADVI(GaussianApproximation):
         super().__init__(correct)
 
     def check_size(self, size: int) -> None:
-        if self.full_rank and size > MOST_DENSE:
-            raise ValueError(f"Full-rank ADVI takes at most {MOST_DENSE:,} parameters, not {size:,}. Use Pathfinder.")
+        if self.full_rank:
+            require_dense("Full-rank ADVI", size)
 
     def fit(self, climber: Climber, rng: np.random.Generator) -> Gaussian:
         size, guide = climber.position.size, refine(climber, follow_path(climber, rng), rng)

@@ -16,7 +16,7 @@ from mcmckit.diagnostics.pointwise import Weights, pareto_smooth
 from mcmckit.interface.density import Density
 from mcmckit.interface.model import Model
 from mcmckit.interface.sampler import Run, RunLength, Solver
-from mcmckit.interface.search.climbing import Climber, climber_on, measure, place
+from mcmckit.interface.search.climbing import Climber, climber_on, place_and_measure
 from mcmckit.interface.search.hills import heights_at
 from mcmckit.interface.search.survey import Survey
 from mcmckit.numerics.arrays import Array, Matrix, Vector
@@ -46,6 +46,12 @@ class Fit(NamedTuple):
 
     gaussian: Gaussian
     elbo: float
+
+
+def require_dense(method: str, size: int) -> None:
+    """Refuse more parameters than a whole covariance can be held for."""
+    if size > MOST_DENSE:
+        raise ValueError(f"{method} takes at most {MOST_DENSE:,} parameters, not {size:,}. Use Pathfinder.")
 
 
 def paired_noise(rng: np.random.Generator, pairs: int, size: int) -> Matrix:
@@ -123,8 +129,7 @@ class GaussianApproximation(Solver):
             starts = tqdm(starts, desc="Fitting", delay=0.3, file=sys.stderr)
         for start in starts:
             if not any((fit.gaussian.noise(start) ** 2).mean() < SAME_HILL for fit in fits):
-                place(climber, start, np.maximum(1e-3 * np.abs(start), 0.1))
-                measure(climber)
+                place_and_measure(climber, start)
                 fits.append(scored(climber, self.fit(climber, rng), noise))
         return [fit for fit in fits if not fit.elbo < max(one.elbo for one in fits) - NEGLIGIBLE]
 

@@ -6,7 +6,7 @@ from mcmckit.interface.search.climbing import Climber, climber_on
 from mcmckit.interface.search.hills import STAGES, climb
 from mcmckit.interface.search.peaks import fit_gaussian
 from mcmckit.numerics.gaussian import Gaussian
-from mcmckit.samplers.approximation import MOST_DENSE, GaussianApproximation
+from mcmckit.samplers.approximation import GaussianApproximation, require_dense
 
 
 class LaplaceApproximation(GaussianApproximation):
@@ -18,21 +18,19 @@ class LaplaceApproximation(GaussianApproximation):
     Parameters
     ----------
     correct : bool
-        Whether to correct the draws by importance sampling.
+        Whether to correct the draws by importance sampling. With False, they are those of the Gaussian itself.
 
     Examples
     --------
     >>> import mcmckit as mk
-    >>> post = mk.sample(mk.GammaPoisson(counts=[4, 7, 5, 6, 3]), mk.LaplaceApproximation(), seed=1)
-    >>> round(float(post.mean("rate"))), post.info["pareto_k"] < 0.7
-    (5, True)
+    >>> model = mk.NormalKnownVariance(y=[4.0], sd=1, prior_mean=0, prior_sd=1)  # Its posterior is Gaussian.
+    >>> post = mk.sample(model, mk.LaplaceApproximation(correct=False), seed=1)
+    >>> round(float(post.mean("mean")), 1), round(float(post.sd("mean")), 1)
+    (2.0, 0.7)
     """
 
     def check_size(self, size: int) -> None:
-        if size > MOST_DENSE:
-            raise ValueError(
-                f"LaplaceApproximation takes at most {MOST_DENSE:,} parameters, not {size:,}. Use Pathfinder."
-            )
+        require_dense("LaplaceApproximation", size)
 
     def fit(self, climber: Climber, rng: np.random.Generator) -> Gaussian:
         hill = climb(climber, [], patience=len(STAGES))

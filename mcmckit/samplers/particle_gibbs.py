@@ -50,7 +50,7 @@ class ParticleGibbs(Sampler):
     def start(self, view: LatentPath, rng: np.random.Generator, warmup: int, init: Mapping[str, Array]) -> Chain:
         state, process, update = view.start(self.rest, rng, init)
         steps = [DrawPaths(cloud=cloud_for(process, self.particles)), update]
-        return Chain(Sweep(steps=steps, stat_starts=np.array([0, 0, len(update.stat_types)])), state, rng, warmup)
+        return Chain(Sweep.of(steps), state, rng, warmup)
 
 
 class DrawPaths(QuietStep):

@@ -334,3 +334,10 @@ def test_sampling_an_ordered_vector_whose_elements_have_their_own_bounds():
     # The upper element has the density 2x / 3 on (1, 2), and the lower is uniform beneath it.
     assert_moments(draws[..., 1], 14 / 9, np.sqrt(5 / 2 - (14 / 9) ** 2), comparisons=2)
     assert_moments(draws[..., 0], 7 / 9, np.sqrt(5 / 6 - (7 / 9) ** 2), comparisons=2)
+
+
+@pytest.mark.parametrize(("lower", "upper", "values"), [(0.5, 3, [1, 2, 3]), (-3.5, -1.5, [-3, -2]), (1, 2.5, [1, 2])])
+def test_a_discrete_uniform_takes_the_whole_numbers_between_fractional_bounds(lower, upper, values):
+    prior = mk.DiscreteUniform(lower=lower, upper=upper)
+    assert np.exp(prior.log_density(values).value) == pytest.approx(1 / len(values))
+    assert np.unique(prior.draw(np.random.default_rng(0), (200,))).tolist() == values

@@ -13,7 +13,7 @@ import numpy as np
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph import structure
 from mcmckit.graph.distributions.domains import Domain
-from mcmckit.graph.expression import Expr, Operand, as_expr, constant
+from mcmckit.graph.expression import Expr, Operand, as_expr, constant, inputs_of
 from mcmckit.graph.replay import replayable
 from mcmckit.graph.restrict import alike_rows, restrict
 from mcmckit.graph.supports import Interval, Support
@@ -45,7 +45,7 @@ class Distribution:
     """
 
     event_axes: ClassVar[int] = 0
-    """0 for a distribution of scalars, 1 of vectors, 2 of matrices."""
+    """The number of axes in one draw: 0 for a scalar, 1 for a vector and 2 for a matrix."""
     takes_missing: ClassVar[bool] = False
     """Whether NaN in the data is a missing value that the distribution sums out itself."""
     only_observed: ClassVar[bool] = False
@@ -118,9 +118,14 @@ class Distribution:
         large, parts = self.magnitude(x) > LARGE, [part for parts in self._parts().values() for part in parts]
         return bool(large.is_constant and large.value.any()) or any(part._known_to_be_large(x) for part in parts)
 
+    @property
+    def has_cdf(self) -> bool:
+        """Whether its class defines `log_cdf`, which truncation and censoring need."""
+        return type(self).log_cdf is not Distribution.log_cdf
+
     def log_cdf(self, x: Expr) -> Expr:
         """The log probability of `x` or less."""
-        raise ValueError(f"{type(self).__name__} can't be truncated: it has no distribution function here.")
+        raise ValueError(f"{type(self).__name__} can't be truncated, because it does not define log_cdf.")
 
     def log_survival(self, x: Expr) -> Expr:
         """The log probability of more than `x`."""
@@ -145,7 +150,7 @@ class Distribution:
 
     def frozen(self, stats: Any) -> Any:
         """The same distribution in `scipy.stats`, for constant arguments. It gives the mean, and may give draws."""
-        raise ValueError(f"There is no way to draw from {type(self).__name__}.")
+        raise ValueError(f"There is no way to draw from {type(self).__name__}, because it does not define draw.")
 
     def expectation(self) -> Array:
         """The mean, for constant arguments."""
@@ -186,6 +191,15 @@ class Distribution:
 
         self.map(note)
         return found
+
+    def argument_inputs(self) -> set[Expr]:
+        """The unknowns that its arguments depend on."""
+        return inputs_of(argument for argument, _ in self.arguments())
+
+    @property
+    def has_known_arguments(self) -> bool:
+        """Whether every argument is a constant."""
+        return all(argument.is_constant for argument, _ in self.arguments())
 
     def map(self, change: Callable[[Expr, int], Expr]) -> Self:
         """A copy with each of `arguments()` changed."""
@@ -305,7 +319,7 @@ Kind = TypeVar("Kind", bound=Distribution)
 def shared_among_alike(distribution: Kind, function: Callable[[Kind], Expr]) -> Expr:
     """A costly function of a distribution of scalars, worked out once for all the elements with the same arguments."""
     batch, arguments = distribution.batch_shape, distribution.arguments()
-    if batch and not any(axes for _, axes in arguments) and not all(argument.is_constant for argument, _ in arguments):
+    if batch and not any(axes for _, axes in arguments) and not distribution.has_known_arguments:
         first, group = alike_rows([structure.broadcast(argument, batch).ravel() for argument, _ in arguments])
         if len(first) < len(group):
             distinct = structure.broadcast(function(distribution.at(first, batch)), first.shape)

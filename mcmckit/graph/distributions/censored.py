@@ -33,7 +33,7 @@ class Censored(Distribution):
 
     def __post_init__(self) -> None:
         interval_of(self.distribution, "Censored")
-        if type(self.distribution).log_cdf is Distribution.log_cdf:
+        if not self.distribution.has_cdf:
             raise ValueError(f"{type(self.distribution).__name__} can't be censored: it has no distribution function.")
         super().__post_init__()
         lower, upper = self._limits()

@@ -145,13 +145,13 @@ class Ordered(Distribution):
             raise ValueError("Ordered takes a continuous distribution whose arguments are scalars or vectors.")
         if not each.batch_shape:
             return
-        if not all(argument.is_constant for argument, _ in each.arguments()):
+        if not each.has_known_arguments:
             raise ValueError(
                 "Ordered can give each element its own prior only if the arguments are known, because the chance "
                 "of the order would change with the unknowns. Use scalar arguments, or add positive gaps with "
                 "mk.cumsum."
             )
-        if type(each).log_cdf is Distribution.log_cdf:
+        if not each.has_cdf:
             raise ValueError(f"Ordered takes only scalar arguments for {type(each).__name__}.")
         self._ordering = Ordering(each, interval)
         # The grid is too coarse where the elements would have to meet far out in their tails.

@@ -169,11 +169,17 @@ class DiscreteUniform(Distribution):
     def support(self) -> Integers:
         return Integers(self.lower, self.upper)
 
+    def _ends(self) -> tuple[Expr, Expr]:
+        """The first and the last whole number, since a bound may be a fraction."""
+        return -ops.floor(-self.lower), ops.floor(self.upper)
+
     def formula(self, x: Expr) -> Expr:
-        return -log(self.upper - self.lower + 1)
+        first, last = self._ends()
+        return -log(last - first + 1)
 
     def frozen(self, stats: Any) -> Any:
-        return stats.randint(self.lower.value.astype(int), self.upper.value.astype(int) + 1)
+        first, last = (end.value.astype(int) for end in self._ends())
+        return stats.randint(first, last + 1)
 
 
 class Categorical(Distribution):

@@ -12,7 +12,7 @@ from mcmckit.graph.gibbs.starting import Starter
 from mcmckit.graph.graph import Graph
 from mcmckit.graph.program import Function
 from mcmckit.interface.conditionals import Conditionals, Nested, Update
-from mcmckit.interface.model import BLOCK_CELLS
+from mcmckit.interface.model import BLOCK_CELLS, batch_length
 from mcmckit.interface.step import Chain, Step
 from mcmckit.numerics.arrays import Array, Vector
 from mcmckit.numerics.memory import require_memory
@@ -77,7 +77,7 @@ class GraphConditionals(Conditionals):
 
     def decode_after(self, states: Array, earlier: Mapping[str, Array]) -> dict[str, Array]:
         # The unknowns that are drawn forward must not repeat the earlier draws' random numbers.
-        self._seeds.append(len(next(iter(earlier.values()))))
+        self._seeds.append(batch_length(earlier))
         return self.decode(states)
 
     def _draw_forward(self, plan: Plan, states: Array) -> None:

@@ -75,6 +75,17 @@ def _normal_spacing(precision: float, gradient: float, x: float) -> float:
     return max(1.0 / np.sqrt(precision), abs(gradient) / precision, 1e-9 * abs(x)) if precision > 0.0 else 0.0
 
 
+@kernel
+def _find_precision(step: ExactStep) -> None:
+    """Probe one spacing beyond the near point, and leave the precision in place of the far gradient."""
+    near, far = step.near, step.far
+    for i in range(near.size):
+        far[i] = near[i] + step.spacing[i]
+    probe(step.conditional, far, step.far_gradient)
+    for i in range(near.size):
+        step.far_gradient[i] = (step.near_gradient[i] - step.far_gradient[i]) / (far[i] - near[i])
+
+
 class NormalStep(ExactStep):
     """Elements that are independent and normal, given the rest."""
 
@@ -84,12 +95,9 @@ class NormalStep(ExactStep):
         get(self.conditional, x)
         probe(self.conditional, x, gradient)
         for _ in range(MOST_PROBES):
-            for i in range(x.size):
-                self.far[i] = x[i] + self.spacing[i]
-            probe(self.conditional, self.far, self.far_gradient)
+            _find_precision(self)
             trusted = True
             for i in range(x.size):
-                precision[i] = (gradient[i] - self.far_gradient[i]) / (self.far[i] - x[i])
                 trusted &= _respace(self, i, _normal_spacing(precision[i], gradient[i], x[i]))
             if trusted:
                 for i in range(x.size):
@@ -99,7 +107,7 @@ class NormalStep(ExactStep):
 
 
 class TruncatedNormalStep(ExactStep):
-    """The same between bounds. Between two of them the precision may be zero."""
+    """Normal elements that have bounds. With a bound on each side, the precision may be zero."""
 
     @kernel
     def step(self, rng: np.random.Generator) -> None:
@@ -107,13 +115,10 @@ class TruncatedNormalStep(ExactStep):
         get(self.conditional, x)
         probe(self.conditional, x, gradient)
         for _ in range(MOST_PROBES):
-            for i in range(x.size):
-                self.far[i] = x[i] + self.spacing[i]
-            probe(self.conditional, self.far, self.far_gradient)
+            _find_precision(self)
             trusted = True
             for i in range(x.size):
                 lower, upper = _bounds(self, i)
-                precision[i] = (gradient[i] - self.far_gradient[i]) / (self.far[i] - x[i])
                 wanted = _normal_spacing(abs(precision[i]), gradient[i], x[i])
                 trusted &= _respace(self, i, wanted if 0.0 < wanted < upper - lower else upper - lower)
             if trusted:
@@ -212,7 +217,7 @@ class GammaStep(ExactStep):
 
 
 class TruncatedGammaStep(ExactStep):
-    """The same between bounds, which can make up for a shape or a rate that is not positive."""
+    """Gamma elements that have bounds, which can make up for a shape or a rate that is not positive."""
 
     power: float
     current: Vector
@@ -275,7 +280,7 @@ class BetaStep(ExactStep):
 
 
 class TruncatedBetaStep(ExactStep):
-    """The same between bounds."""
+    """Beta elements that have bounds."""
 
     @kernel
     def step(self, rng: np.random.Generator) -> None:

@@ -10,7 +10,6 @@ from collections.abc import Collection
 from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.combinators import Mixture, Ordered, Restricted, Truncated
 from mcmckit.graph.distributions.unbounded import Flat
-from mcmckit.graph.expression import inputs_of
 from mcmckit.graph.graph import Graph
 from mcmckit.graph.terms import Term, Unknown
 
@@ -29,7 +28,7 @@ def forward_unknowns(graph: Graph, kept: Collection[Unknown] = ()) -> list[Unkno
     """Those that can be drawn after the others, parents first. The `kept` ones stay in the chain."""
     own = {unknown.value: unknown for unknown in graph.unknowns.values()}
     parents: dict[Term, set] = {
-        term: inputs_of(a for a, _ in term.distribution.arguments()) if isinstance(term, Unknown) else term.inputs()
+        term: term.distribution.argument_inputs() if isinstance(term, Unknown) else term.inputs()
         for term in graph.terms
     }
     children = Counter(node for nodes in parents.values() for node in nodes)

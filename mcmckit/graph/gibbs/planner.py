@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from mcmckit.graph import structure, supports
-from mcmckit.graph.density import Block
+from mcmckit.graph.density import Block, TapeTarget
 from mcmckit.graph.expression import Expr, as_expr, constant, inputs_of
 from mcmckit.graph.gibbs import exact
 from mcmckit.graph.gibbs.choosing import Choices, Group
@@ -28,11 +28,11 @@ from mcmckit.graph.gibbs.wishart import wishart_step
 from mcmckit.graph.gradient import gradient
 from mcmckit.graph.graph import Graph
 from mcmckit.graph.program import Memory, Program
-from mcmckit.graph.tape import run
+from mcmckit.graph.tape import Tape, run
 from mcmckit.graph.terms import Term, Unknown
 from mcmckit.interface.conditionals import Nested, Update
 from mcmckit.interface.step import Step
-from mcmckit.numerics.arrays import Array
+from mcmckit.numerics.arrays import Array, Vector
 from mcmckit.samplers.slicing import Slice, slice_move
 
 MOST_VALUES = 1000
@@ -95,6 +95,27 @@ class Plan:
         conditional = self._conditional(places, result)
         self.makers.append(lambda memory: step(conditional(memory)))
 
+    def _lower_block(
+        self, block: Block, total: Expr, gradients: bool
+    ) -> Callable[[Memory], tuple[TapeTarget, Tape, Vector, Conditional]]:
+        """Add the tapes that a move on a block's unconstrained position needs.
+
+        For each chain, the result gives the block's density, the tape that maps its values to a position, that
+        position, and the conditional that maps a position back.
+        """
+        program = self.program
+        density = block.lower(program, total, constant(0.0), gradients, tempered=False)
+        entry = program.add([structure.join([unknown.unconstrain() for unknown in block.unknowns])])
+        values = structure.join([block.values[unknown.value] for unknown in block.unknowns])
+        leave = self._conditional(self._places(block.unknowns), values)
+
+        def enter(memory: Memory) -> tuple[TapeTarget, Tape, Vector, Conditional]:
+            target, tape = block.target(program, memory, density), memory.tape(entry)
+            run(tape)
+            return target, tape, memory.arena[entry.outputs[0]], leave(memory)
+
+        return enter
+
     def _plates(self, unknown: Unknown) -> Iterator[tuple[Array, list[tuple[Term, Array]]]]:
         """Sets of elements that are independent given the rest. With each come the parts of the terms that
         depend on it, and for each element of a part, which element of the set that is.
@@ -137,7 +158,7 @@ class Plan:
             self._add(places, web.sums(*web.cluster_rows(), web.cluster.max() + 1), step)
 
     def _add_ridge(self, block: Block, web: Web, lines: Lines) -> None:
-        program, elements = self.program, np.r_[lines.leads, lines.partners]
+        elements = np.r_[lines.leads, lines.partners]
         counts = [web.unknowns[k] for k in np.unique(web.by_element(list(range(len(web.unknowns))))[elements])]
         names = tuple(unknown.name for unknown in block.unknowns + counts)
         self.updates.append(Update(names, "joint Metropolis move", "counts can trade off against these parameters"))
@@ -145,17 +166,8 @@ class Plan:
             self._places(web.unknowns)[elements], web.sums(lines.rows, lines.owners, len(lines.leads))
         )
         total = block.total(self.terms_of(block.unknowns + counts))
-        density = block.lower(program, total, constant(0.0), gradients=False, tempered=False)
-        entry = program.add([structure.join([unknown.unconstrain() for unknown in block.unknowns])])
-        values = structure.join([block.values[unknown.value] for unknown in block.unknowns])
-        leave = self._conditional(self._places(block.unknowns), values)
-
-        def make(memory: Memory) -> Step:
-            target, tape = block.target(program, memory, density), memory.tape(entry)
-            run(tape)
-            return ridge_step(windows(memory), target, tape, memory.arena[entry.outputs[0]], leave(memory))
-
-        self.makers.append(make)
+        enter = self._lower_block(block, total, gradients=False)
+        self.makers.append(lambda memory: ridge_step(windows(memory), *enter(memory)))
 
     def _add_discrete(self, unknown: Unknown) -> None:
         lowest, highest = range_of(unknown)
@@ -221,23 +233,18 @@ class Plan:
         self.makers.append(lambda memory: learning_step(conditional(memory), *(memory.arena[p] for p in places)))
 
     def _add_nested(self, block: Block, group: Group) -> None:
-        unknowns, sampler, program = block.unknowns, group.sampler, self.program
+        unknowns, sampler = block.unknowns, group.sampler
         method = "slice sampling" if isinstance(sampler, Slice) else type(sampler).__name__
         self.updates.append(Update(tuple(u.name for u in unknowns), method, group.reason))
         moving = block.size - group.carried * sum(effect.value.size for effect in group.effects)
         for effect in group.effects:
             self._add_learning(self._rescaled[effect])
         total = block.total([self._moved(term) for term in self.terms_of(unknowns)])
-        density = block.lower(program, total, constant(0.0), gradients=sampler.view == "gradient", tempered=False)
-        entry = program.add([structure.join([unknown.unconstrain() for unknown in unknowns])])
-        values = structure.join([block.values[unknown.value] for unknown in unknowns])
-        leave = self._conditional(self._places(unknowns), values)
+        enter = self._lower_block(block, total, gradients=sampler.view == "gradient")
         shared = any(unknown in self._choices.families or unknown in self._on_ridges for unknown in unknowns)
 
         def make(memory: Memory) -> Step:
-            target, tape = block.target(program, memory, density), memory.tape(entry)
-            entered = memory.arena[entry.outputs[0]]
-            run(tape)
+            target, tape, entered, leave = enter(memory)
             if not np.isfinite(entered).all():
                 raise ValueError(f"The start for one of {[u.name for u in unknowns]} is on the edge of its support.")
             step = NestedStep(
@@ -246,8 +253,8 @@ class Plan:
                 else sampler.move(target, entered.copy()),
                 entry=tape,
                 entered=entered,
-                map_changes=shared or not inputs_of([values]) <= set(block.free),
-                exit=leave(memory),
+                map_changes=shared or not inputs_of(block.values.values()) <= set(block.free),
+                exit=leave,
                 free=target.position,
             )
             return on_trial(step, moving) if group.carried else step

@@ -77,11 +77,16 @@ def place(climber: Climber, position: Vector, scale: Vector) -> bool:
     return climber.height > -np.inf
 
 
+def place_and_measure(climber: Climber, position: Vector) -> None:
+    """Begin afresh at a position where nothing is known of the scale, and measure it if the ground is finite."""
+    if place(climber, position, np.maximum(1e-3 * np.abs(position), 0.1)):
+        measure(climber)
+
+
 def local_scale(target: Target, position: Vector, has_gradient: bool) -> Vector:
     """About how far each coordinate can move from a position, for a sampler that has no draws to learn from yet."""
     climber = climber_on(target, has_gradient)
-    if place(climber, position, np.maximum(1e-3 * np.abs(position), 0.1)):
-        measure(climber)
+    place_and_measure(climber, position)
     return climber.scale
 
 

@@ -192,7 +192,7 @@ def for_data(distribution: Distribution, data: Expr) -> Distribution:
 
 
 def _probability_below(distribution: Distribution, x: Expr) -> Expr:
-    if type(distribution).log_cdf is Distribution.log_cdf:
+    if not distribution.has_cdf:
         raise ValueError("this distribution function is not supported.")
     support = distribution.support
     result = ops.exp(distribution.log_cdf(ops.floor(x) if support.discrete else x))

@@ -63,13 +63,7 @@ def _joined(*values: Expr) -> Expr:
 
 
 def _reduced(pair: Callable[[Expr, Expr], Expr], *values: Expr) -> Expr:
-    def halved(x: Expr) -> Expr:
-        while (length := x.shape[1]) > 1:
-            half = length // 2
-            x = functions.concatenate([pair(x[:, :half], x[:, half : 2 * half]), x[:, 2 * half :]], axis=1)
-        return x.ravel()
-
-    return functools.reduce(pair, [halved(value.reshape(len(value), -1)) for value in values])
+    return functools.reduce(pair, [functions.reduce_in_pairs(pair, x.reshape(len(x), -1)) for x in values])
 
 
 def _sum(first: Expr, *others: Expr) -> Expr:

@@ -211,7 +211,7 @@ class Terms:
         if lower is None and upper is None:
             return distribution
         restricted = Restricted(distribution=distribution, lower=lower, upper=upper)
-        fixed = all(argument.is_constant for argument, _ in restricted.arguments())
+        fixed = restricted.has_known_arguments
         if not fixed and (draft.stand_in in self._parents or not all(b is None or b.is_constant for b in draft.limits)):
             return restricted
         try:
@@ -275,7 +275,6 @@ def _finite(bound: Expr) -> Expr | None:
 def _truncated(distribution: Distribution, lower: Expr | None, upper: Expr | None) -> Distribution:
     """Where a distribution function is lacking, fixed arguments make the missing factor a constant."""
     restricted = Restricted(distribution=distribution, lower=lower, upper=upper)
-    lacking = type(distribution).log_cdf is Distribution.log_cdf
-    if lacking and all(argument.is_constant for argument, _ in restricted.arguments()):
+    if not distribution.has_cdf and restricted.has_known_arguments:
         return restricted
     return Truncated(distribution=distribution, lower=lower, upper=upper)
