@@ -110,7 +110,8 @@ def rhat(draws: ArrayLike) -> Any:
 def ess(draws: ArrayLike, method: str = "bulk") -> Any:
     """The number of independent draws that draws (chain, draw, ...) are worth.
 
-    `method` says for what: "bulk" for the centre, "tail" for the 5% and 95% quantiles, or "mean".
+    `method` chooses the estimate that this is for: "bulk" for the centre, "tail" for the 5% and 95% quantiles,
+    or "mean".
 
     Examples
     --------

@@ -55,7 +55,7 @@ def fit_pareto(excess: Array) -> tuple[Array, Array]:
 
 
 def largest_k(draws: int) -> float:
-    """The largest Pareto k at which so many draws give a reliable estimate (Vehtari et al. 2024).
+    """The largest Pareto k at which this many draws give a reliable estimate (Vehtari et al. 2024).
 
     A tail of index k takes about 10^(1 / (1 - k)) draws. Above 0.7 the bias is large for any number of them.
     """

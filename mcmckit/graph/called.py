@@ -71,7 +71,7 @@ class Backwards(Called):
 
 @dataclass(eq=False)
 class Pointwise(Called):
-    """A compiled likelihood's log density for each observation. `make` is called once a chain, for its own scratch.
+    """A compiled likelihood's log density for each observation. Each chain calls `make`, to get its own workspace.
 
     Going backwards it gives those again, and then the gradient. So a tape that needs both calls it only once.
     """

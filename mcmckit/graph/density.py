@@ -230,7 +230,7 @@ class GraphDensity(Density):
             return self.block.unknowns
 
     def impose(self, positions: Matrix, init: Mapping[str, Array]) -> Matrix:
-        """NaN leaves an element as it is."""
+        """Set the elements that `init` gives. Where it has NaN, an element stays as it is."""
         if not init:
             return positions
         block, given = self.block, checked_init(self.graph.unknowns, init)

@@ -47,6 +47,7 @@ class FromInput(Expr):
     """A node with a recipe. An input keeps the `readings` of itself and of the nodes that are made from it."""
 
     __slots__ = ("_shape", "_size", "readings")
+    readings: list[Reading]
 
     @classmethod
     def like(cls, node: Expr, recipe: Recipe) -> Self:
@@ -55,7 +56,7 @@ class FromInput(Expr):
         twin.is_boolean, twin.is_constant, twin.exact = node.is_boolean, node.is_constant, node.exact
         if node.is_constant:
             twin.value = node.value
-        twin.recipe, twin.readings = recipe, list[Reading]()
+        twin.recipe, twin.readings = recipe, []
         return twin
 
     def _note(self, axes: list[int] | None) -> Reading | None:

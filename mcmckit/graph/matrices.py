@@ -123,7 +123,7 @@ def matmul(left: Operand, right: Operand) -> Expr:
 def _square(matrix: Operand) -> Expr:
     matrix = as_expr(matrix)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"Expected a square matrix, not the shape {matrix.shape}.")
+        raise ValueError(f"Expected a square matrix, not an array of shape {matrix.shape}.")
     return matrix
 
 

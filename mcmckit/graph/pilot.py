@@ -32,7 +32,7 @@ MOST_TURNS = 6
 FEWEST_GROUPS = 8
 """With fewer, the posterior of their sd has a heavy tail, which only the log scale suits."""
 NEAR = 1.5
-"""The effects are measured again, unless a climb in the new coordinates stays within so many sds of where they were."""
+"""The effects are measured again, unless a climb in the new coordinates moves less than this many sds."""
 STEEPEST = 4.0
 """The most sds of the evidence by which its peak may lie from the pilot's point, beyond which it is no guide."""
 

@@ -53,7 +53,7 @@ def _linear_part(residuals: Expr) -> tuple[list[Expr], list[Expr]]:
 
 
 def _design(steps: list[Expr], unknowns: list[Expr], columns: int) -> Array:
-    """[A c]: each node becomes a matrix with a row an element, a column an unknown, and the constant last."""
+    """[A c]. Each node becomes a matrix with one row per element, one column per unknown, and the constant last."""
     identity = np.eye(columns)
     starts = np.cumsum([0, *(unknown.size for unknown in unknowns)])
     known = {unknown: identity[start : start + unknown.size] for unknown, start in zip(unknowns, starts)}

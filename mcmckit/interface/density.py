@@ -16,7 +16,7 @@ from mcmckit.numerics.compiler.fingerprint import fingerprint
 __all__ = ["Density", "Target"]
 
 GUESSES = 240
-"""From each source, or as many as fit in `GUESSED_CELLS` numbers."""
+"""The number of starting points tried from each source, if they fit in `GUESSED_CELLS` numbers."""
 GUESSED_CELLS = 2**17
 
 
@@ -51,7 +51,7 @@ class Density:
     def guess(self, rng: np.random.Generator, init: Mapping[str, Array]) -> Vector:
         """A position to search from, which agrees with any values that the user gave."""
         if init:
-            raise ValueError(f"{type(self).__name__} takes no init.")
+            raise ValueError(f"{type(self).__name__} does not accept starting values. Leave out `init`.")
         return rng.uniform(-2, 2, self.size)
 
     def guesses(self, rng: np.random.Generator, init: Mapping[str, Array], count: int) -> list[Matrix]:
@@ -83,7 +83,7 @@ class Density:
                 return hills
         raise ValueError(
             f"None of {GUESSES} starting points has a finite density. At the first, {self.explain(guesses[0][0])}. "
-            "Mend that, or give `init`."
+            "Correct the model there, or give starting values with `init`."
         )
 
     @functools.cached_property

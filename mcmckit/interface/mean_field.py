@@ -29,7 +29,7 @@ def has_settled(energy: Any, previous: Any, tolerance: float) -> Any:
 
 
 class Ascent(NamedTuple):
-    """Where coordinate ascent ended. With a batch, each has an entry a member."""
+    """Where coordinate ascent ended. With a batch, each field has one entry per member."""
 
     free_energy: Any
     converged: Any
@@ -81,7 +81,7 @@ class MeanFieldView:
     restarts: int = 1
     tolerance: float = 1e-8
     max_sweeps: int = 1000
-    """These three are what `MeanField` uses where the user does not say."""
+    """`MeanField` takes its defaults from `restarts`, `tolerance` and `max_sweeps`."""
 
     def start(self, rng: np.random.Generator, init: Mapping[str, Array], members: slice) -> Approximation:
         """Fresh factors for one restart and, with a batch, one block. Several threads may call this at once."""

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from mcmckit.interface.sampler import RunLength, Sampler
 
 Values: TypeAlias = Mapping[str, Any]
-"""Arrays by name. As `draws`, each has a leading axis with an entry a draw."""
+"""Arrays by name. As `draws`, each has a leading axis with one entry per draw."""
 
 BLOCK_CELLS = 2**20
 """About how many numbers a block of pointwise log likelihoods holds."""
@@ -111,7 +111,7 @@ class Model:
 
     @property
     def log_jacobian(self) -> Array:
-        """What turns each log likelihood into one of the original data, if the model transformed them."""
+        """What to add to each log likelihood for that of the original data, if the model transformed them."""
         return np.zeros(self.count)
 
     @property
@@ -120,7 +120,7 @@ class Model:
         return self.observed
 
     def check(self) -> None:
-        """Raise an error, or warn, if the model is not fit to sample."""
+        """Raise an error if the model can't be sampled, and warn if it looks like a mistake."""
 
     def log_prior(self, values: Values) -> float:
         """The log prior density of one value for each parameter."""
@@ -160,11 +160,11 @@ class Model:
         raise self._lacks("with_priors")
 
     def subset(self, rows: ArrayLike) -> Self:
-        """The same model, parameters and priors included, for some observations: numbers or a mask."""
+        """The same model, parameters and priors included, for the observations that row numbers or a mask select."""
         raise self._lacks("subset")
 
     def views(self) -> list[str]:
-        """The views on offer, the best first. "gradient" is a density that has gradients."""
+        """The views that the model offers, with the best first. "gradient" is a density that has gradients."""
         methods = {"gradient": "density"} | {v: v for v in ("density", "conditionals", "latent_path", "mean_field")}
         return [view for view, method in methods.items() if getattr(type(self), method) is not getattr(Model, method)]
 
@@ -224,4 +224,4 @@ class Model:
         try:
             return np.sort(np.arange(self.count)[as_array("rows", rows, dtype=None)])
         except IndexError as error:
-            raise ValueError(f"rows must pick from the {self.count} observations: {error}.") from None
+            raise ValueError(f"rows must select from the {self.count} observations, but {error}.") from None

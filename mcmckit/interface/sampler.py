@@ -59,7 +59,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Sampler:
-    """A way to a posterior. The shortest subclass defines `step` alone.
+    """The base class of inference algorithms. The simplest subclass defines only `step`.
 
     Examples
     --------
@@ -79,7 +79,7 @@ class Sampler:
         raise NotImplementedError(f"{type(self).__name__} must define step() or start().")
 
     def view_of(self, model: Model) -> Any:
-        """What all the chains of one fit run on."""
+        """The view of a model that all the chains of one fit share."""
         return getattr(model, "density" if self.view == "gradient" else self.view)()
 
     def start(self, view: Any, rng: np.random.Generator, warmup: int, init: Mapping[str, Array]) -> Chain:

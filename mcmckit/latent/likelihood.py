@@ -43,7 +43,7 @@ class Likelihood(Record):
 
 
 def likelihood_fields(kind: type[Arguments], shapes: Mapping[str, Shape], count: int) -> dict[str, Any]:
-    """The fields that every likelihood has, for so many observations."""
+    """The fields that every likelihood has, for `count` observations."""
     given, slope = kind.of_shapes(shapes), kind.of_shapes(shapes)
     common = {"arguments": given.whole, "slopes": slope.whole, "weights": np.ones(count), "pointwise": np.zeros(count)}
     return common | {"given": given, "slope": slope}

@@ -8,7 +8,7 @@ from mcmckit.numerics.special import LOG_ROOT_2PI, digamma, log_gamma
 ASYMPTOTIC = 20.0
 """From here up, Stirling's series is exact to rounding."""
 FEW_STEPS = 32
-"""Up to so many whole steps are quickest taken one by one."""
+"""Up to this many whole steps are quickest taken one by one."""
 
 
 @inline

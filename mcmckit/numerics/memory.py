@@ -34,7 +34,7 @@ def usable_memory() -> float:
 
 
 def require_memory(size: float, purpose: str) -> None:
-    """Raise an error if so many bytes are more than this process may use."""
+    """Raise an error if `size` bytes are more than this process may use."""
     if size > (total := usable_memory()):
         raise ValueError(
             f"{purpose} would need {size / 1e9:,.1f} GB of memory, and this machine allows {total / 1e9:.1f} GB."

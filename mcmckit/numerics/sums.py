@@ -11,7 +11,7 @@ from mcmckit.numerics.elementary import exp, is_finite, log1p, log_add_exp
 from mcmckit.numerics.jit import inline, kernel
 
 SHARING = 1000
-"""So many factors, each at most 2, can be multiplied without overflow."""
+"""This many factors, each at most 2, can be multiplied without overflow."""
 
 
 @kernel

@@ -35,7 +35,7 @@ def _stranded(posterior: Posterior, label: str) -> list[int]:
 
 
 def _of_approximation(posterior: Posterior) -> list[str]:
-    """What the importance weights have against Pathfinder, ADVI or Laplace's approximation."""
+    """The problems that the importance weights reveal in a fit by Pathfinder, ADVI or Laplace's approximation."""
     k, effective = posterior.info["pareto_k"], posterior.info["effective_draws"]
     if not k <= LARGEST_K:
         reason = f"its Pareto k is {k:.2f}, and should be at most {LARGEST_K}"
@@ -47,7 +47,7 @@ def _of_approximation(posterior: Posterior) -> list[str]:
 
 
 def problems(posterior: Posterior) -> list[str]:
-    """What the sampler's statistics, R-hat and ESS have against a fit."""
+    """The problems that the sampler's statistics, R-hat and ESS reveal in a fit."""
     found = ["Sampling was interrupted, so these are only the first draws."] if posterior.partial else []
     chains, length = posterior[next(iter(posterior))].shape[:2]
     if posterior.info.get("independent") and chains * length >= LEAST_ESS:
@@ -56,7 +56,7 @@ def problems(posterior: Posterior) -> list[str]:
     if count := _flagged(posterior, "diverging"):
         found.append(
             f"{count} of {chains * length} draws diverged, so part of the posterior may have been missed. "
-            "Try mk.NUTS(target_accept=0.99) or tighter priors, and look for a wall where the density ends."
+            "Try mk.NUTS(target_accept=0.99) or tighter priors, and check for a boundary where the density ends."
         )
     if (count := _flagged(posterior, "reached_max_treedepth")) > 0.05 * chains * length:
         found.append(f"{count} of {chains * length} trajectories were cut short. Try mk.NUTS(max_depth=12).")

@@ -148,7 +148,7 @@ class Posterior:
         return pd.DataFrame(rows, [label for name in chosen for label in self.labels(name)], COLUMNS)
 
     def pooled(self, most: int | None = None) -> dict[str, Array]:
-        """Each quantity with its chains end to end, thinned evenly to at most so many draws."""
+        """Each quantity with its chains end to end, thinned evenly to no more than `most` draws."""
         pooled = {name: draws.reshape(-1, *draws.shape[2:]) for name, draws in self.draws.items()}
         count = batch_length(pooled)
         if most is None or most >= count:
@@ -176,7 +176,7 @@ class Posterior:
         return Pointwise._make(part.reshape(at_mean.shape) for part in parts)
 
     def predictive(self, draws: int = 200, seed: int | None = None) -> dict[str, Array]:
-        """Data simulated from the posterior: for each observed array, a leading axis of replicates.
+        """Data simulated from the posterior. Each observed array gets a leading axis of replicates.
 
         Without a seed it uses the fit's own, so the result repeats.
         """
@@ -185,7 +185,7 @@ class Posterior:
         return self.model.simulate_many(self.pooled(draws), np.random.default_rng(self.seed if seed is None else seed))
 
     def problems(self) -> list[str]:
-        """Each reason not to trust this fit, in plain words. An empty list is a clean bill of health."""
+        """Each reason not to trust this fit, in plain words. The list is empty if every check passed."""
         from mcmckit.posterior.health import problems
 
         return problems(self)

@@ -19,7 +19,7 @@ from mcmckit.posterior.posterior import Continuation, Posterior
 REPLICATES = 100
 """How many predictive draws a fit keeps of a model that can't be saved."""
 MOST_DRAWN = 250
-"""The file of a variational fit with at most so many unknowns holds draws as well, for ArviZ."""
+"""The file of a variational fit with at most this many unknowns holds draws as well, for ArviZ."""
 
 
 def plain(arrays: Values, *leading: str) -> dict[str, storage.Variable]:

@@ -1,1 +1,1 @@
-"""The algorithms, one a file."""
+"""The algorithms, with one in each file."""

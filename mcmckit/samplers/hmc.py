@@ -25,7 +25,7 @@ from mcmckit.samplers.window import Window, empty_window, remember
 
 QUARTER_TURN = np.pi / 2
 DRAWS_PER_DIMENSION = 4
-"""It takes so many draws to improve on a metric that came from the curvature at a peak."""
+"""It takes this many draws per dimension to improve on a metric that came from the curvature at a peak."""
 LEAST_SHARE = 0.5
 """Each trajectory takes from this share of the step size to all. Short steps get a chain out of narrow places."""
 
@@ -40,7 +40,7 @@ class HMC(DensitySampler):
     target_accept : float
         The mean acceptance probability that warm-up tunes the step size to.
     max_steps : int
-        A trajectory has at most so many steps.
+        The largest number of steps in one trajectory.
 
     Examples
     --------

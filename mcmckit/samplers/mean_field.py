@@ -35,7 +35,7 @@ class MeanField(Solver):
     tolerance : float, optional
         The ascent has converged once a sweep changes the free energy by less than this, in nats.
     max_sweeps : int, optional
-        When to give up. Each of the three defaults to what suits the model.
+        The number of sweeps after which to give up. The model chooses the defaults of these three settings.
     refine : bool
         Whether a model that can make up for the independence of its factors does so, after the ascent.
 

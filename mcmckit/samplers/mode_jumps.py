@@ -19,7 +19,7 @@ from mcmckit.numerics.random import draw_index
 from mcmckit.samplers.acceptance import accept
 
 ATTEMPTS = 4
-"""Before each local move. One costs at most two densities, and nothing if it aims for the peak that it is at."""
+"""The jumps tried before each local move. Each costs up to two evaluations, and none if it aims for its own peak."""
 
 
 class Jumper(Nesting):

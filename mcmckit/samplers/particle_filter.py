@@ -161,11 +161,11 @@ def particle_filter(model: Model, values: Values, particles: int = 1000, seed: A
     Parameters
     ----------
     model : Model
-        One with a latent path, such as `Ramping` or `Stepping`.
+        A model with a latent path, such as `Ramping` or `Stepping`.
     values : dict
         One value for each parameter.
     particles : int
-        The estimate's variance falls as one over this.
+        The number of particles. The estimate's variance is inversely proportional to it.
     seed : int or Generator, optional
 
     Examples

@@ -28,7 +28,7 @@ class ParticleGibbs(Sampler):
     Parameters
     ----------
     particles : int
-        More give paths that change more from one sweep to the next. A few dozen are often enough.
+        With more particles, paths change more from one sweep to the next. A few dozen are often enough.
     rest : Sampler, optional
         The sampler for the parameters, given the paths. By default, NUTS.
 

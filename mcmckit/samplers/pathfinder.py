@@ -13,7 +13,7 @@ from mcmckit.samplers.approximation import Fit, GaussianApproximation, elbo_from
 
 MOST_STEPS = 1000
 PATIENCE = 15
-"""A path ends after so many steps with no better Gaussian."""
+"""A path ends after this many steps with no better Gaussian."""
 MOST_REFINED = 500
 MOST_REFINEMENTS = 8
 

@@ -112,7 +112,7 @@ def first_width(values: Vector) -> Vector:
 
 
 def slice_move(target: Target, position: Vector, count: int) -> "SliceMove":
-    """A step on the first so many coordinates."""
+    """A step on the first `count` coordinates."""
     return SliceMove(
         target=target, position=position, slices=slices_of(first_width(position[:count])), no_gradient=np.empty(0)
     )

@@ -16,7 +16,7 @@ MOST_LEAPS = 16
 
 
 class Swarm(Record):
-    """The particles, a row each. The metric whitens them, and shapes every move."""
+    """The particles, with one in each row. The metric whitens them, and shapes every move."""
 
     target: Target
     positions: Matrix

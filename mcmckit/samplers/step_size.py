@@ -10,7 +10,7 @@ SHRINKAGE = 0.1
 DELAY = 10.0
 FORGETTING = 0.75
 SETTLED = 20
-"""After so many iterations, the average is near the step that will be used."""
+"""After this many iterations, the average is near the step that will be used."""
 
 
 class StepSize(Record):

@@ -29,7 +29,7 @@ GRACE_SECONDS = 0.3
 """After Ctrl-C, batches have this long to end by themselves, which leaves their chains in a state to go on from."""
 SAVE_SECONDS = 2.0
 WORK_PER_SAVE = 100
-"""A chain samples for so many times as long as its last save took, and for `SAVE_SECONDS`, before it saves again."""
+"""Before it saves again, a chain samples this many times as long as its last save took, and for `SAVE_SECONDS`."""
 
 
 class Progress:

@@ -56,20 +56,22 @@ def sample(
     Parameters
     ----------
     model : Model
+        The model, with its data.
     sampler : Sampler, optional
         By default, the one that suits the model.
     draws, warmup : int, optional
-        The kept draws, and the iterations before them, for each chain. By default, what suits the pair, and NUTS
-        ends its warm-up once it has settled.
+        The number of draws to keep from each chain, and of warm-up iterations before them. The defaults depend on the
+        model and the sampler. If `warmup` is not given, NUTS ends its warm-up as soon as its tuning has settled.
     chains : int
+        The number of independent chains.
     seed : int, optional
         The same seed gives the same draws, on any number of threads. By default, a fresh one.
     init : dict or list of dicts, optional
         Starting values for some or all parameters: one set for all chains, or one for each.
     threads : int, optional
-        By default, one for each chain, up to the number of cores.
+        The number of threads. By default, there is one for each chain, up to the number of cores.
     progress : bool, optional
-        Whether to show a bar. By default, on a terminal or in a notebook.
+        Whether to show a progress bar. By default, one is shown on a terminal or in a notebook.
     thin : int, optional
         Keep every nth draw.
     checkpoint : path, optional

@@ -124,7 +124,7 @@ def test_the_density_keeps_prior_and_likelihood_apart():
 def test_a_parameter_that_no_observation_depends_on_is_named():
     g = normal_model()
     g.param("forgotten", mk.HalfNormal(sd=1))
-    with pytest.warns(mk.ModelWarning, match="depends on 'forgotten':"):
+    with pytest.warns(mk.ModelWarning, match="depends on 'forgotten',"):
         mk.sample(g, seed=1)
 
 

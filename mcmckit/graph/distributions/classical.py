@@ -211,7 +211,7 @@ class NoncentralT(Distribution):
 
 
 class Failures(Distribution):
-    """The negative binomial, as the number of failures before so many `successes` of chance `p`."""
+    """The negative binomial, as the number of failures before a number of `successes`, each of chance `p`."""
 
     p: Probability
     successes: NonNegative

@@ -166,7 +166,7 @@ class LinearGaussian(Sequences):
         return Beliefs(smoother.smoothed_means, smoother.smoothed_covariances)
 
     def filter(self, y: Operand) -> Beliefs:
-        """The same, given only the data up to that time."""
+        """The mean and covariance of the state at each time, given only the data up to that time."""
         filtered = self.evaluated(y)
         return Beliefs(filtered.means, filtered.covariances)
 

@@ -146,7 +146,7 @@ class Choices:
         return [Group(rough, Slice(), "the density jumps as it changes"), smooth]
 
     def _is_lone_and_censored(self, block: list[Unknown]) -> bool:
-        """There a slice gives about twice the effective draws a second that NUTS does."""
+        """Whether it is one number with censored data. Slicing then gives about twice the ESS per second of NUTS."""
         lone = sum(unknown.value.size for unknown in block) == 1
         return lone and any(isinstance(term.distribution, Between) for term in self.terms_of(block))
 

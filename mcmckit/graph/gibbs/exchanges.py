@@ -111,7 +111,7 @@ def _propose(step: Exchanges, cluster: int, rng: np.random.Generator) -> None:
 
 
 class ExchangeStep(Exchanges):
-    """So many rounds of moves. It is dropped after warm-up if no constraint was met, and it is not `needed`.
+    """Several `rounds` of moves. It is dropped after warm-up if no constraint was met, and it is not `needed`.
 
     `rival` is another possible state. A cluster that never left `first` in warm-up, although its rival is
     plausible, is reported as frozen.

@@ -85,7 +85,7 @@ class Web:
         return rows, self.cluster[self.pattern.indices[self.pattern.indptr[rows]]]
 
     def sums(self, rows: Array, owners: Array, count: int) -> Expr:
-        """For each of so many owners, the sum of its rows' log densities."""
+        """For each of `count` owners, the sum of its rows' log densities."""
         total, start = constant(np.zeros(count)), 0
         for term in self.terms:
             inside = (start <= rows) & (rows < start + term.count)

@@ -49,7 +49,7 @@ class Windows(Record):
     """`values` and `trial` hold the leads and then their partners.
 
     A lead's window begins `offset` past its `peak`, and its values are `stride` apart. Row k of `weights` is for
-    value k. The peak is sought within `radius` of `middle`, in so many `halvings`.
+    value k. The peak is sought within `radius` of `middle`, in a fixed number of `halvings`.
     """
 
     conditional: Conditional

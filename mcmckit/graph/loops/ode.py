@@ -17,7 +17,7 @@ from mcmckit.numerics.compiler.record import zeros
 from mcmckit.numerics.memory import require_memory
 
 MOST_STEPS = 20_000
-"""A solve fails after so many tries at a step, and two more for each time that is wanted."""
+"""A solve fails after this many tries at a step, plus two more for each time that is wanted."""
 LONGEST_DRIVEN_STEP = 0.02
 """As a share of the time solved for, where the slope depends on time. A longer step could pass over a smooth pulse."""
 

@@ -19,7 +19,7 @@ FEWEST_CLIMBS, MOST_CLIMBS = 6, 24
 """The search ends after the fewest if they have all found one hill."""
 GOOD_GUESSES = 24
 MOST_EVALUATIONS = 200_000
-"""No climb begins after so many, which only a long vector with no gradient needs."""
+"""No new climb begins after this many evaluations. Only a long vector with no gradient reaches the limit."""
 STAGES = [1, 1, 2, 4] + [8] * 100
 """The steps between measurements of the ground. The first are few, as a climb may soon pass the mass by."""
 
@@ -71,7 +71,7 @@ def find_hills(
 
 
 def climb(climber: Climber, known: Sequence[Hill], patience: int) -> Hill | None:
-    """Go uphill until the mass has not grown for so many stages. None if the climb comes to a known hill."""
+    """Go uphill until the mass has not grown for `patience` stages. None if the climb comes to a known hill."""
     log_mass = measure(climber)
     centre, scale, idle = climber.position.copy(), climber.scale.copy(), 0
     for steps in STAGES:

@@ -12,9 +12,9 @@ from mcmckit.interface.target import Target
 from mcmckit.numerics.arrays import Matrix, Vector
 
 MOST_PEAKS = 12
-"""A Gaussian costs four gradients a dimension, so only the heaviest hills get one."""
+"""A Gaussian costs four gradients per dimension, so only the heaviest hills get one."""
 SAME_PEAK = 1.5
-"""A top within so many sds of a known peak is taken to be that peak."""
+"""A top within this many sds of a known peak is taken to be that peak."""
 
 
 class Peak(NamedTuple):

@@ -240,7 +240,7 @@ class _Reader:
         return np.ascontiguousarray(values.reshape(shape, order="C" if by_row else "F"))
 
     def _table(self) -> None:
-        """WinBUGS's rectangular format: headings such as `x[] y[, 1] y[, 2]`, a row of numbers a line, and END."""
+        """WinBUGS's rectangular format: headings such as `x[] y[, 1] y[, 2]`, one row of numbers per line, and END."""
         cursor, first = self.cursor, self.cursor.token
         headings: list[tuple[Token, tuple[int, ...]]] = []
         while cursor.token.kind == "name" and cursor.peek().text == "[":

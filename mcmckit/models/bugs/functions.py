@@ -293,7 +293,7 @@ ON_ARRAYS: dict[str, Callable[..., Expr]] = {
 
 
 def check_arguments(function: Callable[..., Any], count: int) -> None:
-    """Raise an error unless the function takes so many arguments."""
+    """Raise an error unless the function takes `count` arguments."""
     try:
         _signature(function).bind(*range(count))
     except TypeError:

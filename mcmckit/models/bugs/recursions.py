@@ -131,7 +131,7 @@ class Recursion:
         return variable.read(cells)
 
     def _value(self, piece: Piece, parts: Mapping[Node, Expr], count: int) -> Expr:
-        """The statement's value (row, element) for so many rows."""
+        """The statement's value (row, element) for `count` rows."""
         value = _Swapped(self.scope, parts).value(piece.statement.value, piece.rows.at(np.arange(count)))
         if value.size != len(value) * (width := piece.rows.cells[0].size):
             raise Irregular
@@ -174,7 +174,7 @@ class Recursion:
         order = np.argsort(np.concatenate([p.depths[t[:, 0]] for p, t in zip(self.pieces, lanes)]), kind="stable")
 
         def firsts(sizes: list[int]) -> list[Array]:
-            """Where each piece's steps begin, if a step of each piece takes so much room."""
+            """Where each piece's steps begin, given the room that one step of each piece takes."""
             room, found = np.take(sizes, owners[order]), np.empty(order.size, int)
             found[order] = np.cumsum(room) - room
             return [found[owners == k] for k in range(len(lanes))]
@@ -209,7 +209,7 @@ class Recursion:
         return [structure.take(result, own) for own in positions]
 
     def _body(self, piece: Piece, count: int) -> tuple[Body, list[Node]]:
-        """The body for so many rows at a time, and the part of the statement that each of its inputs stands for."""
+        """The body for `count` rows at a time, and the part of the statement that each of its inputs stands for."""
         series = {node: value for node, value in piece.given.items() if len(value) > 1}
         active: dict[Node, Expr] = {node: Expr((count, *cells.shape[1:])) for node, cells in piece.reads.items()}
         active |= {node: Expr((count, *v.shape[1:])) for node, v in series.items() if not v.is_constant}

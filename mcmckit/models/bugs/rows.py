@@ -1,7 +1,7 @@
 """A statement's loop iterations, taken all at once.
 
-A statement inside loops stands for one scalar statement a row. Its expressions are evaluated for all rows
-together, to arrays whose first axis has an entry a row, or a single entry where all rows agree.
+A statement inside loops stands for one scalar statement per row. Its expressions are evaluated for all rows
+together, to arrays whose first axis has one entry per row, or a single entry where all rows agree.
 """
 
 from collections.abc import Callable, Iterator

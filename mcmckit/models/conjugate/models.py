@@ -58,7 +58,7 @@ class Conjugate(GraphModel):
 
     def _replace(self, changes: Values) -> Self:
         if unknown := changes.keys() - self._fields().keys():
-            raise ValueError(f"{type(self).__name__} has no {sorted(unknown)}: it has {list(self._fields())}.")
+            raise ValueError(f"{type(self).__name__} has no {sorted(unknown)}. Its fields are {list(self._fields())}.")
         return type(self)(**{**self._fields(), **changes})
 
     def build(self, g: Graph) -> None:
