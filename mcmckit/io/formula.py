@@ -104,6 +104,11 @@ def sides(text: str) -> tuple[str, str]:
     return parts[0], parts[1]
 
 
+def as_written(column: object) -> str:
+    """A column's name as a formula must spell it: between backticks, unless it is a plain word."""
+    return str(column) if str(column).isidentifier() else f"`{column}`"
+
+
 def parse(text: str) -> Formula:
     """The formula's parts. Nothing in it is run."""
     left, right = sides(text)

@@ -7,10 +7,12 @@ import numpy as np
 from mcmckit.numerics.arrays import Array
 
 
-def whole(name: str, value: Any, least: int) -> int:
+def whole(name: str, value: Any, least: int, most: int | None = None) -> int:
     """An argument that must be a whole number, checked."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    if most is not None and value > most:
+        raise ValueError(f"{name} must be at most {most} here, not {value}.")
     return int(value)
 
 

@@ -2,9 +2,12 @@
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextvars import ContextVar
+from typing import TypeVar
+
+Job = TypeVar("Job")
 
 cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
 """Only the main thread hears Ctrl-C. It can pass that on to work begun in another thread by setting this event."""
@@ -49,3 +52,17 @@ def work_on_threads(
             stopping.set()
             halt()
             raise
+
+
+def run_jobs(work: Callable[[Job], None], jobs: Sequence[Job], threads: int, label: str | None) -> None:
+    """Call `work` on each job, in any order. A long job can watch `cancellation`, which Ctrl-C or an error sets."""
+    waiting, done, halted = iter(range(len(jobs))), [], threading.Event()
+
+    def take_turn() -> bool:
+        cancellation.set(halted)
+        if (number := next(waiting, None)) is not None:
+            work(jobs[number])
+            done.append(number)
+        return number is not None
+
+    work_on_threads(take_turn, max(min(threads, len(jobs)), 1), len(jobs), done.__len__, label, halted.set)

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from mcmckit.io.words import counted, listed
-from mcmckit.models.encoding.plots import glm_of
 from mcmckit.models.encoding.scores import TOTAL
 from mcmckit.models.encoding.simulation import Runaway
+from mcmckit.models.encoding.spike_glm import SpikeGLM
+from mcmckit.models.fits import model_of
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.report.text import number
 
@@ -24,7 +25,7 @@ class Findings:
     """A unit's filters, its held-out scores unless `folds` is 0, and its checks."""
 
     def __init__(self, posterior: Posterior, folds: int = 5, threads: int | None = None) -> None:
-        self.posterior, self.model = posterior, glm_of(posterior)
+        self.posterior, self.model = posterior, model_of(posterior, SpikeGLM, "SpikeGLM")
         self.folds, self.spikes = folds, int(self.model.observed["counts"].sum())
         self.effects, self.rescaling = self.model.effects(posterior), self.model.time_rescaling(posterior)
         self.held_out = self.model.held_out(folds, threads) if folds else None

@@ -6,17 +6,11 @@ from matplotlib.axes import Axes
 
 from mcmckit.diagnostics.intervals import hdi
 from mcmckit.models.encoding.spike_glm import SpikeGLM
+from mcmckit.models.fits import model_of
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.report.style import BLUE, INK, axes_or_new, plain
 
 MOST_TICKS = 30
-
-
-def glm_of(posterior: Posterior) -> SpikeGLM:
-    """A fit's model, which must be a SpikeGLM."""
-    if not isinstance(posterior.model, SpikeGLM):
-        raise ValueError(f"This needs the fit of a SpikeGLM, not of a {type(posterior.model).__name__}.")
-    return posterior.model
 
 
 def plot_filter(posterior: Posterior, name: str, ax: Axes | None = None, prob: float = 0.95) -> Axes:
@@ -29,7 +23,7 @@ def plot_filter(posterior: Posterior, name: str, ax: Axes | None = None, prob: f
     >>> plot_filter(post, "history").get_xlabel()
     'lag (ms)'
     """
-    model = glm_of(posterior)
+    model = model_of(posterior, SpikeGLM, "SpikeGLM")
     lags, draws = model.filter(posterior, name)
     ax, (low, high), mean = axes_or_new(ax), hdi(draws, prob).T, draws.mean(axis=(0, 1))
     kind = next(term.kind for term in model.design.terms if term.name == name)

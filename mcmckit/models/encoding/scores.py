@@ -1,7 +1,6 @@
 """How well a fit predicts: log likelihoods, and bits per spike on held-out bins, in all and for each input."""
 
 import dataclasses
-import threading
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -14,7 +13,7 @@ from mcmckit.models.encoding.design import Design
 from mcmckit.models.encoding.newton import Approximation, Problem
 from mcmckit.numerics.arguments import as_array, whole
 from mcmckit.numerics.arrays import Array
-from mcmckit.numerics.threads import cancellation, work_on_threads
+from mcmckit.numerics.threads import run_jobs
 
 FEWEST_PIECES = 20
 """With fewer trials than this, the folds are made of so many equal stretches of time."""
@@ -76,17 +75,15 @@ def held_out(problem: Problem, folds: Any, threads: int, progress: bool) -> pd.D
     everything, nothing = frozenset(inputs), frozenset[str]()
     choices = {everything, nothing} | {one for name in inputs for one in (frozenset([name]), everything - {name})}
     jobs = [(choice, number) for choice in choices for number in np.unique(fold)]
-    waiting, done, halted = iter(jobs), {}, threading.Event()
+    done = {}
 
-    def take_turn() -> bool:
-        cancellation.set(halted)
-        if job := next(waiting, None):
-            held = fold == job[1]
-            train, test = (problem._replace(rows=problem.rows[chosen]) for chosen in (~held, held))
-            done[job] = np.bincount(piece[held], refitted(train, test, job[0]), piece.max() + 1)
-        return job is not None
+    def score(job: tuple[frozenset[str], int]) -> None:
+        choice, number = job
+        held = fold == number
+        train, test = (problem._replace(rows=problem.rows[chosen]) for chosen in (~held, held))
+        done[job] = np.bincount(piece[held], refitted(train, test, choice), piece.max() + 1)
 
-    work_on_threads(take_turn, threads, len(jobs), done.__len__, "Held-out fits" if progress else None, halted.set)
+    run_jobs(score, jobs, threads, "Held-out fits" if progress else None)
     totals = {choice: np.sum([done[job] for job in jobs if job[0] == choice], axis=0) for choice in choices}
     spikes = np.bincount(piece, problem.design.counts[problem.rows])
 

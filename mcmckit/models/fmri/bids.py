@@ -1,7 +1,6 @@
 """The tables of an fMRI run: BIDS events, confounds as fMRIPrep writes them, and series from regions."""
 
 import fnmatch
-import os
 import re
 import warnings
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ from mcmckit.io.labels import as_labels
 from mcmckit.io.numbers import MISSING
 from mcmckit.io.tables import read_table
 from mcmckit.models.fmri.bids_files import DECIMAL_COMMA, is_tsv, read_tsv
+from mcmckit.models.fmri.grid import FilePath
 from mcmckit.numerics.arrays import Array
 
 MOTION = ["trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"]
@@ -25,7 +25,6 @@ BOOKKEEPING = re.compile(r"run|scan|volume|frame|index|column 1|unnamed: 0", re.
 """Columns that number the rows, and hold no measurement."""
 NOT_CONDITIONS = {"response_time", "stim_file", "HED", "sample", "channel"}
 """Columns that BIDS defines for events, and that hold no condition."""
-FilePath = str | os.PathLike[str]
 
 
 def _find(table: pd.DataFrame, name: str) -> str | None:

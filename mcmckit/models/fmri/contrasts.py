@@ -5,12 +5,13 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import special, stats
 
 from mcmckit.diagnostics.intervals import check_prob, hdi
+from mcmckit.models.fits import model_of
 from mcmckit.models.fmri.glmar import GLMAR
 from mcmckit.models.fmri.inputs import numbers
 from mcmckit.numerics.arrays import Array
@@ -30,6 +31,11 @@ class Contrast:
     sd: Any
     draws: Array | None = None
     degrees: float = np.inf
+
+    @classmethod
+    def of_gaussian(cls, mean: Array, covariance: Array, vector: Array) -> Self:
+        """The weighted sum that `vector` gives of weights with this mean and covariance."""
+        return cls(mean @ vector, np.sqrt(covariance @ vector @ vector))
 
     @property
     def scale(self) -> Any:
@@ -157,11 +163,9 @@ def glm_contrast(posterior: Posterior, definition: Any) -> Contrast:
     >>> round(float(result.effect)), bool(result.probability(1) > 0.99)
     (2, True)
     """
-    if not isinstance(model := getattr(posterior, "model", None), GLMAR):
-        raise ValueError(f"A contrast needs a fit of mk.GLMAR, not {posterior!r}.")
-    vector = contrast_vector(definition, model.columns)
+    vector = contrast_vector(definition, model_of(posterior, GLMAR, "GLMAR").columns)
     if isinstance(posterior, FactoredPosterior):
         weights = posterior.factors["weights"].arrays
-        return Contrast(weights["mean"] @ vector, np.sqrt(weights["covariance"] @ vector @ vector))
+        return Contrast.of_gaussian(weights["mean"], weights["covariance"], vector)
     draws = posterior["weights"] @ vector
     return Contrast(draws.mean(axis=(0, 1)), draws.std(axis=(0, 1), ddof=1), draws)

@@ -96,8 +96,7 @@ def maps_of(fit: FactoredPosterior, contrasts: Mapping[str, Array]) -> Maps:
         "refitted": fit.details["refitted"],
     }
     found = {
-        name: Contrast(weights["mean"] @ vector, np.sqrt(weights["covariance"] @ vector @ vector))
-        for name, vector in contrasts.items()
+        name: Contrast.of_gaussian(weights["mean"], weights["covariance"], vector) for name, vector in contrasts.items()
     }
     voxelwise = {name: np.where(masked, np.nan, values) for name, values in voxelwise.items()}
     return Maps(found, voxelwise, masked, fit.problems(), dict(fit.info))

@@ -20,7 +20,7 @@ from mcmckit.numerics.compiler.record import Record, zeros
 from mcmckit.numerics.elementary import exp
 from mcmckit.numerics.jit import inline, kernel
 from mcmckit.numerics.linalg import cholesky, copy, solve_lower, solve_lower_transposed
-from mcmckit.numerics.threads import work_on_threads
+from mcmckit.numerics.threads import run_jobs
 
 OUTLIER_CHANCE, OUTLIER_SCALE = 0.05, 3.0
 PROPOSAL_DEGREES, POINT_SETS = 8.0, 8
@@ -234,18 +234,12 @@ def fit_group(effects: Array, sds: Array, X: Array, spread: Array, threads: int,
         between_sd=np.zeros(voxels),
     )
     count, turn = points.shape[2], max(int(TURN_WORK / subjects / (size + 1)), 1)
-    waiting = list(range(0, voxels, turn))[::-1]
 
-    def take_turn() -> bool:
-        try:
-            first = waiting.pop()
-        except IndexError:
-            return False
+    def fit_from(first: int) -> None:
         vectors = zeros("product log_weights", count) | zeros("mode first", size) | zeros("precisions", subjects)
         matrices = zeros("root second", size, size) | zeros("offsets", size, count)
         work = Work(**vectors, **matrices, errors=np.zeros(max(count, size)))
         fit_some(problem, work, first, min(first + turn, voxels))
-        return True
 
-    work_on_threads(take_turn, threads, voxels, lambda: max(voxels - turn * len(waiting), 0), label)
+    run_jobs(fit_from, range(0, voxels, turn), threads, label)
     return GroupFit(unit * problem.mean, unit[..., None] ** 2 * problem.covariance, unit[:, 0] * problem.between_sd)

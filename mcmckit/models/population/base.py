@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,21 +13,13 @@ from mcmckit.interface.conditionals import Conditionals, Nested, Update
 from mcmckit.interface.mean_field import Approximation, Ascent
 from mcmckit.interface.model import Description, Model, Values
 from mcmckit.models.priors import described_priors, describing
-from mcmckit.numerics.arguments import as_array, mask_of, whole
+from mcmckit.numerics.arguments import as_array, mask_of
 from mcmckit.numerics.arrays import Array, Shape
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.recordings.recording import Recording
 from mcmckit.recordings.trials import SpikeTrials
 
 AXES = ("trial", "time", "neuron")
-Kind = TypeVar("Kind")
-
-
-def within(name: str, value: Any, least: int, most: int) -> int:
-    """An argument that must be a whole number in a range."""
-    if whole(name, value, least) > most:
-        raise ValueError(f"{name} must be at most {most} here, not {value}.")
-    return int(value)
 
 
 def numbers(name: str, values: ArrayLike, *layouts: tuple[str, ...]) -> Array:
@@ -199,11 +191,19 @@ class PopulationModel(Model):
         return model.with_priors({name: type(prior)(**arguments[name]) for name, prior in model._priors.items()})
 
 
-def model_of(posterior: Posterior, kind: type[Kind], words: str) -> Kind:
-    """A fit's model, which must be of this kind."""
-    if not isinstance(model := getattr(posterior, "model", None), kind):
-        raise ValueError(f"This takes a fit of {words}, not {posterior!r}.")
-    return model
+class MaskedCountsModel(PopulationModel):
+    """A model of `counts` (trial, time, neuron), which are zero wherever `mask` leaves them out."""
+
+    counts: Array
+    mask: Array
+
+    @property
+    def observed(self) -> dict[str, Array]:
+        return {"counts": self.counts}
+
+    @property
+    def original_data(self) -> dict[str, Array]:
+        return self.observed | {"mask": self.mask}
 
 
 class FixedSweep(Conditionals):

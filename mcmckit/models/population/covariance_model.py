@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 from mcmckit.graph.distributions.positive import HalfNormal, InverseGamma
 from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.interface.model import Description, Values
+from mcmckit.io.words import counted
 from mcmckit.models.population import base
 from mcmckit.models.population.covariance_kernels import largest_eigenvalues
+from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.arrays import Array, Shape
 
 USUAL_RANK = 10
@@ -53,15 +55,15 @@ class CovarianceModel(base.PopulationModel):
                 f"{len(names)} neurons never vary within a condition, so they have no correlations: "
                 f"{', '.join(names[:10])}. Leave them out."
             )
-        self.rank = _ample_rank(standardised, freedom) if rank is None else base.within("rank", rank, 1, neurons)
+        self.rank = _ample_rank(standardised, freedom) if rank is None else whole("rank", rank, 1, neurons)
         self._set_priors(self.responses.mean(axis=0), np.hypot(sd, means.std(axis=0)), sd)
         self._replace_priors(priors)
 
     def __str__(self) -> str:
         conditions, neurons = self.parameters["mean"]
         return (
-            f"normal responses of {neurons} neurons in {self.count} trials, about the means of {conditions} "
-            f"condition{'s' * (conditions > 1)}, whose covariance is diagonal plus at most {self.rank} components"
+            f"normal responses of {neurons} neurons in {self.count} trials, about the means of "
+            f"{counted(conditions, 'condition')}, whose covariance is diagonal plus at most {self.rank} components"
         )
 
     def _set_priors(self, centre: Any, spread: Any, sd: Any) -> None:

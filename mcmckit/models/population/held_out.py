@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mcmckit.models.population import base
+from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.arrays import Array
 from mcmckit.sampling.sample import wants_progress
 
@@ -47,7 +47,7 @@ def choose(name: str, candidates: Iterable[int], most: int, score: Callable[[int
     import pandas as pd
     from tqdm.auto import tqdm
 
-    tried = sorted({base.within(f"{name.capitalize()} to try", number, 1, most) for number in candidates})
+    tried = sorted({whole(f"The {name} to try", number, 1, most) for number in candidates})
     if not tried:
         raise ValueError(f"There is no {name} to try: give some, such as range(1, 9).")
     scores = np.array(

@@ -17,7 +17,7 @@ from mcmckit.models.population import alignment, base
 from mcmckit.models.population.cells import Layout
 from mcmckit.models.population.held_out import RankChoice, choose, hidden_neurons
 from mcmckit.models.population.response import HIGHEST_RANK
-from mcmckit.numerics.arguments import as_array
+from mcmckit.numerics.arguments import as_array, whole
 from mcmckit.numerics.arrays import Array, Shape, Vector
 from mcmckit.numerics.memory import require_memory
 from mcmckit.posterior.factored import FactoredPosterior
@@ -50,7 +50,7 @@ class LowRankModel(base.PopulationModel):
         labels: Mapping[str, Any] | None = None,
     ) -> None:
         array = base.numbers(self.data_name, data, *LAYOUTS.values())
-        self.rank, self.layout = base.within("rank", rank, 1, MOST_COMPONENTS), Layout(array.shape)
+        self.rank, self.layout = whole("rank", rank, 1, MOST_COMPONENTS), Layout(array.shape)
         self.labels = base.checked_labels(labels, dict(zip(LAYOUTS[array.ndim], array.shape)))
         self.factor_names = [f"{axis}_factors" for axis in self.labels]
         self._set_data(array, base.checked_mask(data, mask, array.shape))
@@ -208,7 +208,7 @@ class LowRankModel(base.PopulationModel):
     def with_rank(self, rank: int) -> Self:
         """The same data at another rank. The default priors follow the rank."""
         changed = copy.copy(self)
-        changed.rank = base.within("rank", rank, 1, MOST_COMPONENTS)
+        changed.rank = whole("rank", rank, 1, MOST_COMPONENTS)
         changed._priors = changed._default_priors()
         changed._replace_priors(self.given_priors)
         return changed

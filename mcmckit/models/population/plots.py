@@ -11,12 +11,13 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from mcmckit.diagnostics.intervals import hdi
-from mcmckit.models.population.base import model_of, within
+from mcmckit.models.fits import model_of
 from mcmckit.models.population.held_out import RankChoice
 from mcmckit.models.population.low_rank import LowRankModel
 from mcmckit.models.population.noise_covariance import NoiseCovariance
 from mcmckit.models.population.time_warp import TimeWarp
 from mcmckit.models.population.trajectories import Trajectories
+from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.arrays import Array
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.report.style import BLUE, COLOURS, INK, ORANGE, axes_or_new, plain
@@ -132,7 +133,7 @@ def plot_trajectories(
     6
     """
     model = model_of(posterior, Trajectories, "Trajectories")
-    shown = within("dimensions", min(model.dimensions, 3) if dimensions is None else dimensions, 1, model.dimensions)
+    shown = whole("dimensions", min(model.dimensions, 3) if dimensions is None else dimensions, 1, model.dimensions)
     (trials, length, _), plane = model.counts.shape, model.dimensions > 1
     names, group, palette = _conditions(condition, trials)
     ended = np.broadcast_to((np.arange(length) >= model.lengths[:, None])[..., None], posterior.shape("trajectory"))

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from mcmckit.diagnostics.intervals import hdi
 from mcmckit.io.words import counted
+from mcmckit.models.fits import model_of
 from mcmckit.models.population import plots
-from mcmckit.models.population.base import PopulationModel, model_of
+from mcmckit.models.population.base import PopulationModel
 from mcmckit.models.population.held_out import RankChoice
 from mcmckit.models.population.low_rank import LowRankModel
 from mcmckit.models.population.noise_covariance import NoiseCovariance

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from mcmckit.models.population.base import PopulationModel, model_of
+from mcmckit.models.fits import model_of
+from mcmckit.models.population.base import PopulationModel
 from mcmckit.models.population.noise_covariance import NoiseCovariance
 from mcmckit.models.population.trajectories import Trajectories
 from mcmckit.posterior.posterior import Posterior

@@ -11,12 +11,12 @@ from mcmckit.interface.conditionals import Conditionals
 from mcmckit.interface.mean_field import MeanFieldView
 from mcmckit.interface.model import Description
 from mcmckit.interface.sampler import RunLength, Sampler
-from mcmckit.models.population import base, warps
+from mcmckit.models.population import warps
 from mcmckit.models.population.shift_fit import ShiftUpdates
 from mcmckit.models.population.warp_chains import WarpConditionals
 from mcmckit.models.population.warp_model import WarpModel
 from mcmckit.models.population.warp_validation import left_out_scores
-from mcmckit.numerics.arguments import as_array
+from mcmckit.numerics.arguments import as_array, whole
 from mcmckit.numerics.arrays import Array
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.samplers.gibbs import Gibbs
@@ -166,7 +166,7 @@ class TimeWarp(WarpModel):
         neurons, rng = self.mask.shape[1], np.random.default_rng(seed)
         if neurons < 2:
             raise ValueError("Validating on held-out neurons takes 2 or more neurons.")
-        fold = rng.permutation(neurons) % base.within("folds", folds, 2, neurons)
+        fold = rng.permutation(neurons) % whole("folds", folds, 2, neurons)
         settings = {"chains": 1, "draws": 150, "warmup": 200, "thin": 2, "progress": False} | settings
         clock, gain = np.tile(np.arange(self.length) + 0.5, (len(self.mask), 1)), np.empty(self.mask.shape)
         for held_out in fold == np.arange(folds)[:, None]:

@@ -10,9 +10,11 @@ from scipy.special import gammaln, xlogy
 
 from mcmckit.graph.distributions.positive import LogNormal
 from mcmckit.interface.model import Description, Values
+from mcmckit.io.words import counted
 from mcmckit.models.counts import refuse_rates
 from mcmckit.models.population import base
 from mcmckit.models.population.paths import PathPrior, times
+from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.arrays import Array, Shape
 from mcmckit.numerics.memory import require_memory
 from mcmckit.recordings.trials import SpikeTrials
@@ -22,7 +24,7 @@ USUAL_DIMENSIONS, MOST_DIMENSIONS = 8, 50
 LONGEST_TRIAL = 1000
 
 
-class TrajectoryModel(base.PopulationModel):
+class TrajectoryModel(base.MaskedCountsModel):
     """All of `Trajectories` that its updates need."""
 
     def __init__(
@@ -55,7 +57,7 @@ class TrajectoryModel(base.PopulationModel):
     def __str__(self) -> str:
         trials, length, neurons = self.counts.shape
         return (
-            f"Gaussian-process factor analysis, in {self.dimensions} dimension{'s' * (self.dimensions > 1)}, of "
+            f"Gaussian-process factor analysis, in {counted(self.dimensions, 'dimension')}, of "
             f"{'Poisson counts' if self.family == 'poisson' else 'Gaussian values'} from {neurons} neurons, in "
             f"{trials} trials of {'up to ' * int(self.lengths.min() < length)}{length} bins"
         )
@@ -70,7 +72,7 @@ class TrajectoryModel(base.PopulationModel):
         base.check_cells("counts", self.counts.flat[cells], cells, array.shape, counts=self.family == "poisson")
 
     def _set_dimensions(self, dimensions: int) -> None:
-        self.dimensions = base.within("dimensions", dimensions, 1, MOST_DIMENSIONS)
+        self.dimensions = whole("dimensions", dimensions, 1, MOST_DIMENSIONS)
         if dimensions > (neurons := self.counts.shape[2]):
             raise ValueError(f"dimensions is {dimensions}, but there are only {neurons} neurons. Ask for fewer.")
 
@@ -108,14 +110,6 @@ class TrajectoryModel(base.PopulationModel):
             "loadings": "Normal(mean=0), with a learnt sd for each process",
             "baseline": "a sum of cosines, with a learnt sd for each",
         }
-
-    @property
-    def observed(self) -> dict[str, Array]:
-        return {"counts": self.counts}
-
-    @property
-    def original_data(self) -> dict[str, Array]:
-        return self.observed | {"mask": self.mask}
 
     @property
     def recorded(self) -> Array:

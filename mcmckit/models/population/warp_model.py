@@ -14,7 +14,7 @@ from mcmckit.interface.model import Values, batch_length
 from mcmckit.models.counts import refuse_rates
 from mcmckit.models.population import base, warps
 from mcmckit.models.population.gains import concentration
-from mcmckit.numerics.arguments import mask_of
+from mcmckit.numerics.arguments import mask_of, whole
 from mcmckit.numerics.arrays import Array, Shape
 
 KINDS = ("shift", "linear", "piecewise")
@@ -25,7 +25,7 @@ SPREADS = {"delay": "shift_sd", "log_stretch": "stretch_sd"}
 """The parameter that is the sd over trials of each part of the warps."""
 
 
-class WarpModel(base.PopulationModel):
+class WarpModel(base.MaskedCountsModel):
     """All of `TimeWarp` that its sampler needs."""
 
     def __init__(
@@ -39,7 +39,7 @@ class WarpModel(base.PopulationModel):
         labels: Mapping[str, Any] | None = None,
         gain: bool = True,
     ) -> None:
-        array = base.numbers("counts", counts, ("trial", "time", "neuron"))
+        array = base.numbers("counts", counts, base.AXES)
         trials, length, neurons = array.shape
         if trials < 2 or length < 4:
             raise ValueError(f"A warp needs 2 or more trials and 4 or more bins, not {trials} and {length}.")
@@ -48,7 +48,7 @@ class WarpModel(base.PopulationModel):
         if segments is not None and kind != "piecewise":
             raise ValueError(f"segments is for kind='piecewise', not {kind!r}.")
         segments = min(USUAL_SEGMENTS, length // 2) if segments is None else segments
-        self.segments = base.within("segments", segments, 2, length // 2) if kind == "piecewise" else 1
+        self.segments = whole("segments", segments, 2, length // 2) if kind == "piecewise" else 1
         spacing = max(1, length / MOST_COEFFICIENTS) if spacing is None else spacing
         if not (isinstance(spacing, int | float | np.number) and 0.5 <= spacing <= length):
             raise ValueError(f"spacing must be from 0.5 to {length} bins, not {spacing!r}.")
@@ -111,14 +111,6 @@ class WarpModel(base.PopulationModel):
         given["raw_gain"] = "Gamma, with mean=1 and sd=gain_sd"
         given["log_rate"] = "an autoregression about the neuron's log mean count, with sd=amplitude"
         return {name: self._priors.get(name) or given[name] for name in self.parameters}
-
-    @property
-    def observed(self) -> dict[str, Array]:
-        return {"counts": self.counts}
-
-    @property
-    def original_data(self) -> dict[str, Array]:
-        return self.observed | {"mask": self.mask}
 
     @property
     def count(self) -> int:

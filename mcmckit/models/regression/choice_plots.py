@@ -8,7 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from mcmckit.io.columns import as_labels, as_numbers, column, holds_numbers
-from mcmckit.models.regression.regression import Regression, refuse_outdated
+from mcmckit.models.fits import model_of
+from mcmckit.models.regression.regression import Regression
 from mcmckit.numerics.arrays import Array
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.report.style import INK, axes_or_new, colour, plain
@@ -35,9 +36,9 @@ def plot_quantile_probability(
     >>> mk.plot_quantile_probability(mk.sample(model, seed=1)).get_xlabel()
     'share of trials with that choice'
     """
-    refuse_outdated(model := posterior.model)
-    if not isinstance(model, Regression) or model.family != "wiener":
-        raise ValueError('plot_quantile_probability takes the fit of a Regression with family="wiener".')
+    model = model_of(posterior, Regression, 'Regression with family="wiener"')
+    if model.family != "wiener":
+        raise ValueError(f'plot_quantile_probability needs family="wiener", but this fit has family="{model.family}".')
     conditions, ax = _conditions(model, [by] if isinstance(by, str) else by), axes_or_new(ax, (6.5, 4))
     replicates, handles = posterior.predictive(draws)[model.response_name], dict[str, Any]()
     for number, (name, rows) in enumerate(conditions.groupby(conditions).indices.items()):

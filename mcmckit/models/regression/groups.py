@@ -17,6 +17,7 @@ from mcmckit.graph.graph import Graph
 from mcmckit.interface.model import Description, Values
 from mcmckit.interface.sampler import Sampler
 from mcmckit.io.columns import as_numbers, as_table, complete_rows, require
+from mcmckit.io.formula import as_written
 from mcmckit.io.labels import as_labels, levels_of, positions
 from mcmckit.models.on_graph import GraphModel
 from mcmckit.models.priors import checked_priors, described_priors, describing, param_near
@@ -115,9 +116,7 @@ class GroupComparison(GraphModel):
 
     def _regression_for(self, values: Array) -> str:
         """The model that suits these values where this one does not."""
-        value, by, paired = (
-            name if str(name).isidentifier() else f"`{name}`" for name in (self.value, self.by, self.paired)
-        )
+        value, by, paired = map(as_written, (self.value, self.by, self.paired))
         formula = f"{value} ~ C({by})" + (f" + (1 | {paired})" if self.paired else "")
         counts = FAMILIES["negative_binomial"].valid(values, values).all()
         # Ratings are whole numbers too, but vary far less than counts of that size do.

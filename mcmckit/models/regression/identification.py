@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from mcmckit.graph.distributions.base import Distribution
+from mcmckit.io.formula import as_written
 from mcmckit.models.regression.default_priors import own_spread
 from mcmckit.models.regression.design import Design, Varying
 from mcmckit.models.regression.families import Family
@@ -74,7 +75,7 @@ def refuse_distant_slopes(design: Design) -> None:
             siblings = [term for term in design.varying if set(term.grouping) == set(group.factor)]
             weights = np.column_stack([term.weight for term in siblings])
             if (FAR * own_spread(weights)[0] < np.sqrt((weights**2).mean(axis=0))).any():
-                written = f"`{name}`" if name in design.table and not name.isidentifier() else name
+                written = as_written(name) if name in design.table else name
                 raise ValueError(
                     f"{name} is far from zero (mean {values.mean():.4g}, sd {values.std():.2g}), so the data can't "
                     f"tell the slope of each {':'.join(group.factor)} from its intercept, which is at {name} = 0. "

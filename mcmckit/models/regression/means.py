@@ -9,10 +9,11 @@ import pandas as pd
 from mcmckit.interface.model import Model
 from mcmckit.io.arithmetic import Calculation
 from mcmckit.io.columns import as_numbers
+from mcmckit.models.fits import model_of
 from mcmckit.models.regression.evaluation import arguments_at
 from mcmckit.models.regression.means_grid import Grid, Predictors, as_list
 from mcmckit.models.regression.prediction import parameter_of
-from mcmckit.models.regression.regression import Regression, refuse_outdated
+from mcmckit.models.regression.regression import Regression
 from mcmckit.models.regression.specification import MAIN, Arguments
 from mcmckit.numerics.arrays import Array, Shape
 from mcmckit.numerics.memory import require_memory
@@ -35,11 +36,7 @@ class Derived(Model):
 
 
 def predictors_of(posterior: Posterior) -> Predictors:
-    if isinstance(posterior, Posterior):
-        refuse_outdated(posterior.model)
-    if not isinstance(posterior, Posterior) or not isinstance(posterior.model, Regression):
-        raise ValueError("Means and contrasts take the fit of a Regression or an Anova.")
-    return Predictors(posterior.model)
+    return Predictors(model_of(posterior, Regression, "Regression or Anova"))
 
 
 def settings_at(predictors: Predictors, at: Any) -> dict[str, Any]:

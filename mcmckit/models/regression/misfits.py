@@ -17,8 +17,10 @@ from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.censored import Censored
 from mcmckit.graph.expression import constant
 from mcmckit.io.columns import as_labels, as_numbers, holds_numbers
+from mcmckit.io.formula import as_written
+from mcmckit.models.fits import model_of
 from mcmckit.models.regression.evaluation import arguments_at
-from mcmckit.models.regression.regression import Regression, refuse_outdated
+from mcmckit.models.regression.regression import Regression
 from mcmckit.models.regression.specification import MAIN
 from mcmckit.numerics.arrays import Array
 from mcmckit.posterior.posterior import Posterior
@@ -59,9 +61,7 @@ def misfits(posterior: Posterior) -> list[Misfit]:
     >>> found.name, found.cure
     ('Overdispersion', 'Use family="negative_binomial".')
     """
-    refuse_outdated(model := posterior.model)
-    if not isinstance(model, Regression):
-        raise ValueError("misfits takes the fit of a Regression or an Anova. For other models, see mk.p_values.")
+    model = model_of(posterior, Regression, "Regression or Anova", "For other models, see mk.p_values.")
     if model.family == "wiener":
         return [*_informed_guesses(model, posterior.pooled(DRAWS))]
     if model.family in UNCHECKED or len(model.table) < FEWEST_ROWS:
@@ -99,10 +99,6 @@ def quantile_residuals(distribution: Any, y: Array, rng: np.random.Generator) ->
     low = low if lower is None else np.where(y <= lower.value, 0, low)
     high = high if upper is None else np.where(y >= upper.value, 1, high)
     return special.ndtri(np.clip(np.nan_to_num(low + rng.random(len(y)) * (high - low)), 1e-15, 1 - 1e-15))
-
-
-def _written(column: str) -> str:
-    return column if column.isidentifier() else f"`{column}`"
 
 
 def _bins(model: Regression, column: str, is_factor: bool) -> tuple[Array, list[str]]:
@@ -206,7 +202,7 @@ def _related_rows(model: Regression, residuals: Array) -> Iterator[Misfit]:
         centred = residuals - residuals.mean(axis=1, keepdims=True)
         excess = np.median(_means(centred, cells) ** 2 @ np.bincount(cells) / centred.var(axis=1)) / cells.max()
         if excess > 1.5 and _chance_if_alike(residuals, cells) < LEVEL / len(groups) / len(factors):
-            name, level = ":".join(map(_written, group)), _written(factor)
+            name, level = ":".join(map(as_written, group)), as_written(factor)
             term = level if table[factor].nunique() == 2 or not holds_numbers(table[factor]) else f"C({level})"
             yield Misfit(
                 "Related rows",
@@ -224,11 +220,11 @@ def _curves(model: Regression, residuals: Array) -> Iterator[Misfit]:
         codes, names = _bins(model, column, False)
         means = np.median(_means(residuals, codes), axis=0)
         if _chance_if_alike(residuals, codes) < LEVEL / len(model.predictors) and np.ptp(means) > 0.3:
-            smooth = f"s({_written(column)})" if model.table[column].nunique() > 5 else f"C({_written(column)})"
+            smooth = f"s({as_written(column)})" if model.table[column].nunique() > 5 else f"C({as_written(column)})"
             yield Misfit(
                 "Curved trend",
                 f"The data lie above the fit where {names[means.argmax()]}, and below where {names[means.argmin()]}.",
-                "Try a curve of another shape." if model.nonlinear else f"Write {smooth} for {_written(column)}.",
+                "Try a curve of another shape." if model.nonlinear else f"Write {smooth} for {as_written(column)}.",
             )
 
 
@@ -236,10 +232,10 @@ def _unequal_spreads(model: Regression, residuals: Array) -> Iterator[Misfit]:
     spec = model.specification
     if (spread := next((name for name in SPREADS if name in spec.family.extras), None)) is None:
         return
-    terms = {column: (_written(column), is_factor) for column, is_factor in model.predictors.items()}
+    terms = {column: (as_written(column), is_factor) for column, is_factor in model.predictors.items()}
     for formula in spec.formulas.values():
         for column in formula.columns_of(group.factor[-1:] for group in formula.groups):
-            terms.setdefault(column, (f"(1 | {_written(column)})", True))
+            terms.setdefault(column, (f"(1 | {as_written(column)})", True))
     found = []
     for column, (term, is_factor) in terms.items():
         codes, names = _bins(model, column, is_factor)

@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 
 from mcmckit.diagnostics.intervals import hdi
 from mcmckit.io.columns import as_labels, as_numbers, holds_numbers, levels_of
+from mcmckit.models.fits import model_of
 from mcmckit.models.regression.prediction import predict
-from mcmckit.models.regression.regression import Regression, refuse_outdated
+from mcmckit.models.regression.regression import Regression
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.report.style import INK, axes_or_new, colour, plain
 
@@ -38,9 +39,9 @@ def plot_fit(
     >>> mk.plot_fit(mk.sample(mk.Regression("y ~ x", table), seed=1)).get_xlabel()
     'x'
     """
-    refuse_outdated(model := posterior.model)
-    if not isinstance(model, Regression) or not (kinds := model.predictors):
-        raise ValueError("plot_fit takes the fit of a Regression or an Anova that has a predictor.")
+    model = model_of(posterior, Regression, "Regression or Anova")
+    if not (kinds := model.predictors):
+        raise ValueError("plot_fit draws the fit against a predictor, but this formula has none.")
     table, x = model.table, x or min(kinds, key=kinds.__getitem__)
     categories = model.categories if parameter is None or model.family == "categorical" else []
     if categories and by:

@@ -6,8 +6,9 @@ import numpy as np
 
 from mcmckit.io.columns import as_table
 from mcmckit.io.labels import DECIMAL
+from mcmckit.models.fits import model_of
 from mcmckit.models.regression.evaluation import arguments_at
-from mcmckit.models.regression.regression import Regression, refuse_outdated
+from mcmckit.models.regression.regression import Regression
 from mcmckit.models.regression.serial import draw_series
 from mcmckit.models.regression.specification import MAIN, Arguments
 from mcmckit.numerics.arrays import Array
@@ -24,9 +25,7 @@ def predict(
     parameter: str | None = None,
 ) -> Array:
     """`mk.predict`, for a formula. Where there is a number for each category, those are on a last axis."""
-    refuse_outdated(model := posterior.model)
-    if not isinstance(model, Regression):
-        raise ValueError("predict takes the fit of a Regression or an Anova. For other models, see post.predictive().")
+    model = model_of(posterior, Regression, "Regression or Anova", "For other models, see post.predictive().")
     if kind not in ("mean", "response", "linear"):
         raise ValueError(f"kind must be 'mean', 'response' or 'linear', not {kind!r}.")
     spec, rows = model.specification, as_table(model.table if table is None else table)

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from mcmckit.graph.program import evaluate
-from mcmckit.interface.model import Description, Model, Outdated, Values, batch_length
+from mcmckit.interface.model import Description, Outdated, Values, batch_length
 from mcmckit.interface.sampler import RunLength, Sampler
 from mcmckit.io.columns import as_table, complete_rows, holds_numbers, label, restored_columns, stored_columns
 from mcmckit.models.on_graph import GraphModel
@@ -35,14 +35,7 @@ from mcmckit.models.regression.response import Response, read_response
 from mcmckit.models.regression.serial import draw_series
 from mcmckit.models.regression.specification import MAIN, Specification, formula_texts
 from mcmckit.numerics.arrays import Array
-from mcmckit.posterior.outlines import OutdatedModel
 from mcmckit.samplers.nuts import NUTS
-
-
-def refuse_outdated(model: Model) -> None:
-    """Raise the reason why a loaded fit has no formula to work from, if it has none."""
-    if isinstance(model, OutdatedModel):
-        raise ValueError(model.reason)
 
 
 class Regression(GraphModel):

@@ -9,6 +9,7 @@ from mcmckit.graph.expression import Expr, constant, substitute
 from mcmckit.graph.gradient import gradient
 from mcmckit.io.arithmetic import Calculation
 from mcmckit.io.columns import as_labels, as_numbers, holds_numbers, holds_truths, levels_of, require, rows_of
+from mcmckit.io.formula import as_written
 from mcmckit.io.labels import DECIMAL, positions
 from mcmckit.models.regression.censoring import censoring_limits
 from mcmckit.models.regression.diffusion import LONGEST_MEDIAN, contaminant_edges
@@ -139,7 +140,7 @@ def _ratings_in_order(values: pd.Series, levels: list[str]) -> list[str]:
         return levels
     if all(DECIMAL.fullmatch(level) for level in levels):
         return sorted(levels, key=lambda level: float(level.replace(",", ".")))
-    name = values.name if str(values.name).isidentifier() else f"`{values.name}`"
+    name = as_written(values.name)
     raise ValueError(
         f"The ratings in {values.name!r} are text, and nothing gives their order. List them from the lowest to the "
         f"highest, as in ordered({name}, {levels[:10]}), or make the column an ordered Categorical."

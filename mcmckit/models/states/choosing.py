@@ -7,7 +7,6 @@ regular dwell times, so a model that has such copies must beat semi-Markov ones 
 """
 
 import dataclasses
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ from mcmckit.models.states.model import HiddenStates
 from mcmckit.models.states.search import Search
 from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.arrays import Array
-from mcmckit.numerics.threads import work_on_threads
+from mcmckit.numerics.threads import run_jobs
 from mcmckit.sampling.sample import thread_count, wants_progress
 
 FEWEST_PIECES = 20
@@ -134,7 +133,7 @@ def choose_states(
             both[:, fold == k] = _held_out(pieces.subset(fold != k), pieces.subset(fold == k))
 
         label = f"Trying {candidate.states} states" if wants_progress(progress) else None
-        _for_each(hold_out, folds, thread_count(threads), label)
+        run_jobs(hold_out, range(folds), thread_count(threads), label)
         scores[candidate] = both[0]
         memoryless.append(both[1])
 
@@ -156,18 +155,6 @@ def choose_states(
             if states >= _simplest(scores).states:
                 break
     return _verdict(model, scores, max(memoryless, key=np.sum), most)
-
-
-def _for_each(job: Callable[[int], None], count: int, threads: int, label: str | None) -> None:
-    waiting, done = iter(range(count)), []
-
-    def take_turn() -> bool:
-        if (number := next(waiting, None)) is not None:
-            job(number)
-            done.append(number)
-        return number is not None
-
-    work_on_threads(take_turn, min(threads, count), count, done.__len__, label)
 
 
 def _held_out(training: HiddenStates, testing: HiddenStates) -> tuple[Array, Array]:

@@ -89,9 +89,7 @@ class Design:
 
     def __post_init__(self) -> None:
         for name, least, most in [("states", 1, MOST_STATES), ("stages", 2, MOST_STAGES)]:
-            vars(self)[name] = whole(name, getattr(self, name), least)
-            if getattr(self, name) > most:
-                raise ValueError(f"{name} must be at most {most}, not {getattr(self, name)}.")
+            vars(self)[name] = whole(name, getattr(self, name), least, most)
         for name in CHOICES:
             check_choice(name, getattr(self, name))
         if self.durations == "semi_markov" and self.drivers.names:

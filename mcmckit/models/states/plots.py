@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from mcmckit.diagnostics.intervals import hdi
 from mcmckit.graph.expression import constant
+from mcmckit.models import fits
 from mcmckit.models.states.checks import StateChecks
 from mcmckit.models.states.choosing import StateChoice
 from mcmckit.models.states.model import HiddenStates
@@ -18,9 +19,7 @@ MOST_TICKS = 30
 
 
 def model_of(posterior: Posterior) -> HiddenStates:
-    if not isinstance(model := getattr(posterior, "model", None), HiddenStates):
-        raise ValueError("This needs a posterior of mk.HiddenStates.")
-    return model
+    return fits.model_of(posterior, HiddenStates, "HiddenStates")
 
 
 def reported(model: HiddenStates) -> str:
