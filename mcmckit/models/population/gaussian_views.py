@@ -14,8 +14,9 @@ from mcmckit.interface.step import Step
 from mcmckit.models.population import alignment
 from mcmckit.models.population.balance import best_balance
 from mcmckit.models.population.cells import Contraction, contract, contract_rest, contraction
+from mcmckit.models.population.factor_views import FactorConditionals, FactorUpdates
 from mcmckit.models.population.gaussian_kernels import GaussianSweep
-from mcmckit.models.population.low_rank import FactorConditionals, FactorUpdates, LowRankModel
+from mcmckit.models.population.low_rank import LowRankModel
 from mcmckit.models.population.response import HIGHEST_RANK, Response
 from mcmckit.numerics.arrays import Array, Vector
 from mcmckit.numerics.memory import require_memory

@@ -11,7 +11,8 @@ from mcmckit.interface.step import Step
 from mcmckit.models.population import poisson_kernels as kernels
 from mcmckit.models.population.base import AXES, pack
 from mcmckit.models.population.cells import Cells, contraction, packed_zeros
-from mcmckit.models.population.low_rank import FactorConditionals, FactorUpdates, LowRankModel
+from mcmckit.models.population.factor_views import FactorConditionals, FactorUpdates
+from mcmckit.models.population.low_rank import LowRankModel
 from mcmckit.models.population.poisson_gibbs import PoissonSweep, expect_pairs
 from mcmckit.models.population.response import HIGHEST_RANK, TIME, Response
 from mcmckit.numerics.arrays import Array, Vector

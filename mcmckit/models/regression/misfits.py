@@ -7,43 +7,30 @@ A misfit must be both clear and large enough to matter.
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from mcmckit.graph.distributions.base import Distribution
-from mcmckit.graph.distributions.censored import Censored
-from mcmckit.graph.expression import constant
 from mcmckit.io.columns import as_labels, as_numbers, holds_numbers
 from mcmckit.io.formula import as_written
 from mcmckit.models.fits import model_of
+from mcmckit.models.regression.count_misfits import misfits_of_counts
 from mcmckit.models.regression.evaluation import arguments_at
 from mcmckit.models.regression.regression import Regression
+from mcmckit.models.regression.residuals import LEVEL, Misfit, bin_means, bins_of, chance_if_alike, quantile_residuals
 from mcmckit.models.regression.specification import MAIN
 from mcmckit.numerics.arrays import Array
 from mcmckit.posterior.posterior import Posterior
 
 DRAWS = 7
-LEVEL = 0.001
 FEWEST_ROWS = 20
 MOST_ROWS = 20_000
 """A larger table is judged by so many of its rows."""
 SPREADS = ("sigma", "shape", "kappa", "alpha")
 UNCHECKED = ("categorical", "von_mises", "beta_binomial")
 """These have no order, or no distribution function, and so no quantile residuals."""
-
-
-class Misfit(NamedTuple):
-    """A short name, what was found, and what would mend it."""
-
-    name: str
-    finding: str
-    cure: str
-
-    def __str__(self) -> str:
-        return f"{self.name}: {self.finding} {self.cure}"
 
 
 def misfits(posterior: Posterior) -> list[Misfit]:
@@ -71,7 +58,7 @@ def misfits(posterior: Posterior) -> list[Misfit]:
         model = model.subset(rng.choice(model.count, MOST_ROWS, replace=False))
     fitted = list(model.graph.distributions(model.response_name, draws))
     residuals = np.array([quantile_residuals(one, model.response.values, rng) for one in fitted])
-    found = [*_piles(model), *_of_counts(model, draws, fitted, residuals)]
+    found = [*_piles(model), *misfits_of_counts(model, draws, fitted, residuals)]
     if not found:
         spreads = [*_unequal_spreads(model, residuals)]
         # Unequal spreads would pass for heavy tails too.
@@ -82,47 +69,6 @@ def misfits(posterior: Posterior) -> list[Misfit]:
 def cautions(posterior: Posterior) -> list[str]:
     """What the model misses in its data, which the reader should know before the estimates."""
     return list(map(str, misfits(posterior))) if isinstance(posterior.model, Regression) else []
-
-
-def quantile_residuals(distribution: Any, y: Array, rng: np.random.Generator) -> Array:
-    """The normal score of each value's place in its distribution: at random within a count, or a censored tail."""
-    lower = upper = None
-    if isinstance(distribution, Censored):
-        distribution, lower, upper = distribution.distribution, distribution.lower, distribution.upper
-    if type(distribution).log_cdf is Distribution.log_cdf:
-        chances = np.exp([distribution.log_density(np.full(len(y), k)).value for k in range(int(y.max()) + 1)])
-        high = chances.cumsum(axis=0)[y.astype(int), np.arange(len(y))]
-        low = high - np.exp(distribution.log_density(y).value)
-    else:
-        high = np.exp(distribution.log_cdf(constant(y)).value)
-        low = np.exp(distribution.log_cdf(constant(y - 1)).value) if distribution.support.discrete else high
-    low = low if lower is None else np.where(y <= lower.value, 0, low)
-    high = high if upper is None else np.where(y >= upper.value, 1, high)
-    return special.ndtri(np.clip(np.nan_to_num(low + rng.random(len(y)) * (high - low)), 1e-15, 1 - 1e-15))
-
-
-def _bins(model: Regression, column: str, is_factor: bool) -> tuple[Array, list[str]]:
-    """Each row's level, or its part of a numeric column's range, and words for each."""
-    values = model.table[column]
-    if is_factor or values.nunique() <= 8:
-        codes, names = pd.factorize(as_labels(values))
-        return codes, [f"{column} is {name}" for name in names]
-    x = as_numbers(values)
-    edges = np.quantile(x, np.linspace(0, 1, int(np.clip(len(x) // 20, 3, 8)) + 1)[1:-1])
-    codes = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
-    return codes, [f"{column} is near {np.median(x[codes == k]):.3g}" for k in range(codes.max() + 1)]
-
-
-def _means(values: Array, codes: Array) -> Array:
-    """The means (draw, bin) of values (draw, row)."""
-    return np.array([np.bincount(codes, row) for row in values]) / np.bincount(codes)
-
-
-def _chance_if_alike(values: Array, codes: Array) -> float:
-    """The p-value of Kruskal and Wallis's test that the bins are alike."""
-    ranks, rows = values.argsort(axis=1).argsort(axis=1), len(codes)
-    statistic = 12 / (rows * (rows + 1)) * (_means(ranks, codes) - (rows - 1) / 2) ** 2 @ np.bincount(codes)
-    return float(special.chdtrc(max(codes.max(), 1), np.median(statistic)))
 
 
 def _piles(model: Regression) -> Iterator[Misfit]:
@@ -200,8 +146,8 @@ def _related_rows(model: Regression, residuals: Array) -> Iterator[Misfit]:
             continue
         # How many times the variance of the cells' means is that which independent rows would give.
         centred = residuals - residuals.mean(axis=1, keepdims=True)
-        excess = np.median(_means(centred, cells) ** 2 @ np.bincount(cells) / centred.var(axis=1)) / cells.max()
-        if excess > 1.5 and _chance_if_alike(residuals, cells) < LEVEL / len(groups) / len(factors):
+        excess = np.median(bin_means(centred, cells) ** 2 @ np.bincount(cells) / centred.var(axis=1)) / cells.max()
+        if excess > 1.5 and chance_if_alike(residuals, cells) < LEVEL / len(groups) / len(factors):
             name, level = ":".join(map(as_written, group)), as_written(factor)
             term = level if table[factor].nunique() == 2 or not holds_numbers(table[factor]) else f"C({level})"
             yield Misfit(
@@ -217,9 +163,9 @@ def _curves(model: Regression, residuals: Array) -> Iterator[Misfit]:
     for column, is_factor in model.predictors.items():
         if is_factor:
             continue
-        codes, names = _bins(model, column, False)
-        means = np.median(_means(residuals, codes), axis=0)
-        if _chance_if_alike(residuals, codes) < LEVEL / len(model.predictors) and np.ptp(means) > 0.3:
+        codes, names = bins_of(model, column, False)
+        means = np.median(bin_means(residuals, codes), axis=0)
+        if chance_if_alike(residuals, codes) < LEVEL / len(model.predictors) and np.ptp(means) > 0.3:
             smooth = f"s({as_written(column)})" if model.table[column].nunique() > 5 else f"C({as_written(column)})"
             yield Misfit(
                 "Curved trend",
@@ -238,12 +184,12 @@ def _unequal_spreads(model: Regression, residuals: Array) -> Iterator[Misfit]:
             terms.setdefault(column, (f"(1 | {as_written(column)})", True))
     found = []
     for column, (term, is_factor) in terms.items():
-        codes, names = _bins(model, column, is_factor)
+        codes, names = bins_of(model, column, is_factor)
         # About their own median, since a trend that is missed is not a spread (Brown and Forsythe 1974).
         medians = pd.DataFrame(residuals.T).groupby(codes).transform("median").to_numpy().T
         sizes = abs(residuals - medians * (np.bincount(codes)[codes] >= 10))
-        sds = np.median(_means(sizes, codes), axis=0)
-        if (chance := _chance_if_alike(sizes, codes)) < LEVEL / len(terms) and sds.max() > 1.3 * sds.min():
+        sds = np.median(bin_means(sizes, codes), axis=0)
+        if (chance := chance_if_alike(sizes, codes)) < LEVEL / len(terms) and sds.max() > 1.3 * sds.min():
             steady = (
                 is_factor or len(sds) < 4 or abs(np.corrcoef(np.log(sds), _centres(model, column, codes))[0, 1]) > 0.8
             )
@@ -262,7 +208,7 @@ def _unequal_spreads(model: Regression, residuals: Array) -> Iterator[Misfit]:
 
 
 def _centres(model: Regression, column: str, codes: Array) -> Array:
-    return _means(as_numbers(model.table[column])[None], codes)[0]
+    return bin_means(as_numbers(model.table[column])[None], codes)[0]
 
 
 def _shape(model: Regression, residuals: Array, tails: bool) -> Iterator[Misfit]:
@@ -282,68 +228,3 @@ def _shape(model: Regression, residuals: Array, tails: bool) -> Iterator[Misfit]
         logged = " for the log of the response" * (model.family == "lognormal")
         finding = f"More residuals lie far out than the family allows (excess kurtosis {excess:.1f})."
         yield Misfit("Heavy tails", finding, f'Use family="student_t"{logged}.')
-
-
-def _of_counts(model: Regression, draws: Any, fitted: list[Distribution], residuals: Array) -> Iterator[Misfit]:
-    spec, y = model.specification, model.response.values
-    if spec.family.continuous or model.family in ("bernoulli", "ordinal"):
-        return
-    variance = float(np.median((residuals**2).mean(axis=1)))
-    below = special.chdtr(len(y), variance * len(y))
-    wide = variance > 1.15 and below > 1 - LEVEL
-    overdispersion = f"The counts vary more than the {model.family} family allows"
-    if model.family == "binomial" or spec.left.censored or spec.left.bounds or model.family.startswith("hurdle"):
-        if wide and "alpha" not in spec.family.extras:
-            family = (
-                "beta_binomial" if model.family == "binomial" else model.family.replace("poisson", "negative_binomial")
-            )
-            yield Misfit("Overdispersion", f"{overdispersion}.", f'Use family="{family}".')
-        return
-
-    p = arguments_at(spec, model.table, draws, np.random.default_rng(0), model.deflections)
-    means = np.broadcast_to(spec.family.mean(p), residuals.shape)
-    zeros = np.mean([np.exp(one.log_density(0 * y).value) for one in fitted])
-    shares = f"{np.mean(y == 0):.0%} of the counts are zero, where the model expects {zeros:.0%}."
-    own = {name: np.broadcast_to(p[name], residuals.shape) for name in spec.family.extras}
-    spread, inflated = _best_counts(y, means[:3], own)
-    cure = f'Use family="{"zero_inflated_" * inflated}{"negative_binomial" if spread else "poisson"}".'
-    if spread and "alpha" not in spec.family.extras:
-        times = f": their variance is {np.median(((y - means) ** 2 / means).mean(axis=1)):.1f} times their mean"
-        yield Misfit("Overdispersion", f"{overdispersion}{times * (model.family == 'poisson')}.", cure)
-    if inflated and "zero" not in spec.family.extras:
-        yield Misfit("Excess zeros", shares, cure)
-    elif np.mean(y == 0) < min(0.7 * zeros, zeros - 4 * np.sqrt(zeros / len(y))):
-        yield Misfit("Too few zeros", shares, f'Use family="hurdle_{model.family.removeprefix("zero_inflated_")}".')
-    elif variance < 0.8 and below < LEVEL:
-        finding = f"The counts vary less than the {model.family} family allows, so the intervals are too wide."
-        yield Misfit("Underdispersion", finding, 'Use family="binomial" if they have a ceiling, or else "normal".')
-
-
-def _best_counts(y: Array, means: Array, own: dict[str, Array]) -> tuple[bool, bool]:
-    """Whether extra spread, and whether extra zeros, are in the best distribution of counts that has these means.
-
-    Either fault gives both too much variance and too many zeros, so only a comparison of fits can tell them apart.
-    The model's `own` alpha or zero stays in, and keeps its differences between rows.
-    """
-    from scipy import optimize, stats
-
-    def deviance(spread: bool, inflated: bool, draw: int) -> float:
-        mean, alpha = means[draw], own["alpha"][draw] if "alpha" in own else np.e
-        log_odds = special.logit(own["zero"][draw]) if "zero" in own else -1.5
-
-        def loss(free: Array) -> float:
-            shape, zero = alpha * np.exp(free[0]), special.expit(log_odds + free[1]) * inflated
-            rate = mean / (1 - zero)
-            counted = stats.nbinom.logpmf(y, shape, shape / (shape + rate)) if spread else stats.poisson.logpmf(y, rate)
-            counted = counted + np.log1p(-zero)
-            return -2 * np.where(y == 0, np.log(zero + np.exp(counted) + 1e-300), counted).mean()
-
-        return len(y) * optimize.minimize(loss, [0.0, 0.0], bounds=[(-6, 9), (-8.5, 6.5)]).fun
-
-    # Each extra parameter must pass a likelihood ratio test, and gain something for every row.
-    price = max(special.chdtri(1, LEVEL), 0.005 * len(y))
-    kinds = [(False, False), (True, False), (False, True), (True, True)]
-    kinds = [kind for kind in kinds if kind[0] >= ("alpha" in own) and kind[1] >= ("zero" in own)]
-    return min(
-        kinds, key=lambda kind: np.mean([deviance(kind[0], kind[1], k) for k in range(len(means))]) + price * sum(kind)
-    )
