@@ -125,11 +125,24 @@ def _check_timing(times: Array, events: pd.DataFrame) -> None:
     if (long := onsets + events["duration"] > end + tr).any():
         message = f"{long.sum()} events last past {run}, and are cut short, in {rows_of(events, long)}."
         warnings.warn(message, ModelWarning, stacklevel=3)
-    # Onsets that count scans, or minutes, would all lie early in the run.
-    last = (onsets + events["duration"]).max()
-    if len(events) >= 10 and last < min(0.55 * end, end - 60):
-        message = f"The events are over by {last:g} s, long before {run}. Check that the onsets are in seconds."
-        warnings.warn(message, ModelWarning, stacklevel=3)
+    if problem := early_ending(times, onsets.to_numpy(), events["duration"].to_numpy()):
+        warnings.warn(problem, ModelWarning, stacklevel=3)
+
+
+def early_ending(times: Array, onsets: Array, durations: Array) -> str | None:
+    """A warning if the events cover only the first part of the run, as they do if the onsets count scans or minutes."""
+    tr, last = usual_step(times), (onsets + durations).max()
+    end = times[-1] + tr
+    fill_as_scans = len(onsets) >= 4 and 0.75 * end < tr * onsets.max() < end and last < 0.75 * end
+    if last > end - 60 or not (fill_as_scans or (len(onsets) >= 10 and last < 0.55 * end)):
+        return None
+    advice = f" They would fill the run if they counted scans. If they do, multiply them by {tr:g}." * bool(
+        fill_as_scans
+    )
+    return (
+        f"The events are over by {last:g} s, long before the run ends at {end:g} s. "
+        f"Check that the onsets are in seconds.{advice}"
+    )
 
 
 def _unsteady_scans(confounds: pd.DataFrame) -> int:

@@ -9,6 +9,7 @@ from scipy import linalg
 
 from mcmckit.models.fmri.design import (
     design_parts,
+    early_ending,
     evenly_spaced,
     joined_columns,
     responses,
@@ -60,6 +61,13 @@ class Experiment:
     def usual_order(self) -> int:
         """The default AR order."""
         return int(np.clip(np.ceil(MEMORY_SECONDS / self.tr - 0.01), LEAST_ORDER, MOST_ORDER))
+
+    @property
+    def problems(self) -> list[str]:
+        """Doubts about the onsets. They were given as warnings when the events were read, and a report repeats them."""
+        runs = zip(self.times, self._blocks)
+        found = (early_ending(times, *np.hstack(list(blocks.values()))[:2]) for times, blocks in runs)
+        return [problem for problem in found if problem][:1]
 
     def design(self, hrf: Any) -> pd.DataFrame:
         """The runs' designs as one. `attrs["conditions"]` names the columns that come from events."""

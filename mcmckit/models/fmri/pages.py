@@ -221,7 +221,8 @@ def series_report(posterior: Posterior, table: pd.DataFrame, response: Response 
     model, names = posterior.model, list(table["series"].unique())
     assert isinstance(model, GLMAR)
     report = Report("fMRI: effects in regions")
-    with report.finding(series_findings(table), posterior.problems() + (response.problems() if response else [])):
+    problems = info["onset problems"] + posterior.problems() + (response.problems() if response else [])
+    with report.finding(series_findings(table), problems):
         figure, axes = grid(min(len(names), MOST_SERIES), 1, (10, 2.4))
         for series, (ax, weights) in enumerate(zip(axes, np.atleast_2d(posterior.mean("weights")))):
             plot_series(ax, model, series, weights, names[series])

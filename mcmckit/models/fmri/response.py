@@ -9,7 +9,7 @@ from scipy import special
 from mcmckit.models.fmri.experiment import Experiment
 from mcmckit.models.fmri.glmar import GLMAR
 from mcmckit.models.fmri.residuals import noise_patterns, projected, span, without
-from mcmckit.models.fmri.shape_fit import SIZE, Pool, basis, best_start, climb, coefficients
+from mcmckit.models.fmri.shape_fit import FAMILY_SDS, SIZE, Pool, basis, best_start, climb, coefficients
 from mcmckit.models.fmri.shapes import LAGS, STEP, double_gamma, height
 from mcmckit.models.fmri.variational import VariationalView, VoxelFactors
 from mcmckit.numerics.arrays import Array
@@ -22,12 +22,17 @@ NEAR, FREE = 0.03, 0.3
 """The sds of a small and of a large departure from a double gamma, as shares of its peak."""
 CONVINCING = 4.0
 """The log Bayes factor for any response at all, below which the canonical shape is kept."""
+CLEAR = 10.0
+"""The log Bayes factor for a canonical response, below which no support for that shape is claimed."""
+MISTIMED = 2.0
+"""To be supported, the canonical shape must also beat itself moved this many seconds earlier and later."""
 UNLIKELY = 0.01
 ROUNDS, DRAWS = 2, 200
 USUAL_PEAKS = 2.0, 9.0
 SHOWN = slice(None, None, 10)
 FINDINGS = {
     "silent": "No response was clear enough to learn its shape from, so the canonical shape was kept.",
+    "untested": "No response was clear enough to test the canonical shape, so it was kept.",
     "canonical": "The data support the canonical shape, so it was kept.",
     "near": "The response differs from the canonical one in its timing or width.",
     "free": "The response has a shape of its own, unlike a double gamma.",
@@ -39,7 +44,7 @@ class Response:
     """An estimated shape. `mean`, `low` and `high` give the response to an instant at `times`, with a peak of 1.
 
     The band holds 95% at each time. Where the canonical shape was kept, the band shows how far the data would let the
-    shape stray. `finding` is "silent", "canonical", "near" or "free".
+    shape stray. `finding` is "silent", "untested", "canonical", "near" or "free".
     """
 
     step: Array
@@ -62,7 +67,8 @@ class Response:
         return float(self.times[self.mean.argmax()])
 
     def __str__(self) -> str:
-        return f"{FINDINGS[self.finding]} It peaks at {self.peak_time:.1f} s."
+        measured = self.finding not in ("silent", "untested")
+        return FINDINGS[self.finding] + f" It peaks at {self.peak_time:.1f} s." * measured
 
     def variance(self, effects: Array, vector: Array) -> Array:
         """What doubt about the shape adds to a contrast's variance. Both have the conditions on their last axis."""
@@ -168,6 +174,13 @@ def _shift(pool: Pool, shape: Array, rival: Array, durations: list[float]) -> Ar
     return np.linalg.lstsq(before, after - before, rcond=1e-6)[0].T
 
 
+def _supports_canonical(pool: Pool) -> bool:
+    """Whether a response is clearly there, at the canonical time. Weak data favour the simplest shape by default."""
+    delays = np.array([0, -MISTIMED, MISTIMED]) / FAMILY_SDS[0]
+    own, *moved = (pool.score(coefficients(np.pad([delay], (0, SIZE + 3)), 0)).log_evidence for delay in delays)
+    return own > max(CLEAR, max(moved) + CONVINCING)
+
+
 def estimate_response(y: Array, experiment: Experiment, order: Any = None) -> Response:
     """The shape with the most evidence: the canonical one, one near a double gamma, or a free one.
 
@@ -190,6 +203,8 @@ def estimate_response(y: Array, experiment: Experiment, order: Any = None) -> Re
     fits = {"near": climb(pool, best_start(pool), NEAR), "free": climb(pool, parameters, FREE)}
     evidence = {"canonical": pool.score(canonical).log_evidence} | {name: f.log_evidence for name, f in fits.items()}
     finding = max(evidence, key=evidence.__getitem__) if max(evidence.values()) > CONVINCING else "silent"
+    if finding == "canonical" and not _supports_canonical(pool):
+        finding = "untested"
     shares = special.softmax([fit.log_evidence for fit in fits.values()])
     draws = np.hstack([fit.draws(round(DRAWS * share)) for fit, share in zip(fits.values(), shares)])
     shape = fits[finding].shape if finding in fits else canonical

@@ -81,6 +81,7 @@ class Analysis:
         return {
             "model": str(model),
             "settings": settings,
+            "onset problems": experiment.problems,
             "priors": {name: str(prior) for name, prior in model.priors.items()},
             "counts": _counts(model, details["order"], details["refitted"]) if details else {},
         }
@@ -156,7 +157,7 @@ def analyse(y: Array, experiment: Experiment, analysis: Analysis, grid: Grid | N
     maps.design = pd.DataFrame(model.X, columns=model.columns)
     maps.design.attrs = experiment.checked_design(analysis.hrf).attrs
     maps.response, maps.grid, maps.background = response, grid, first
-    maps.problems += response.problems() if response else []
+    maps.problems += experiment.problems + (response.problems() if response else [])
     maps.info |= analysis.description(model, experiment, fit.details) | {
         "level": "subject",
         "unscored": np.flatnonzero(~model.scored).tolist(),
@@ -281,5 +282,6 @@ def fit_events(
         y = parts[0]
     maps = analyse(y, experiment, asked, images, threads=threads, progress=progress)
     for problem in maps.problems:
-        warnings.warn(problem, SamplingWarning, stacklevel=2)
+        if problem not in experiment.problems:
+            warnings.warn(problem, SamplingWarning, stacklevel=2)
     return maps

@@ -1,3 +1,6 @@
+import itertools
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -125,6 +128,34 @@ def test_the_localiser_hears_in_both_temporal_regions(data):
     table = mk.fit_events(images, mk.read_events(folder / "events.tsv"), contrasts={"heard": contrast}).clusters
     peaks = table[table["effect"] > 0][["i", "j", "k"]].to_numpy()[:2]
     assert sorted(images.read_volume(folder / "regions.nii.gz", "Regions")[*peaks.T]) == [1, 2]
+
+
+@pytest.mark.filterwarnings("ignore:The events are over")
+def test_onsets_in_scans_give_no_support_to_the_canonical_shape_and_the_report_names_them(data, tmp_path):
+    folder = data / "fmri_localizer_3d"
+    images, events = mk.Images(folder / "bold.nii.gz", folder / "mask.nii.gz"), mk.read_events(folder / "events.tsv")
+    fit = mk.fit_events(images, events.assign(onset=events["onset"] / 2.4), contrasts="phraseaudio")
+    assert fit.clusters.empty and str(fit.response).startswith("No response") and "peaks" not in str(fit.response)
+    mk.write_maps(fit, tmp_path)
+    assert "multiply them by 2.4" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_only_a_clear_response_supports_the_canonical_shape():
+    rng = np.random.default_rng(0)
+    events, noise = events_of("event", rng), pink_noise(rng, ())
+    sizes = [0, 0.3, 0.5, 0.7, 1, 3]
+    findings = [mk.fit_events(size * response(events) + noise, events, 2).response.finding for size in sizes]
+    assert [name for name, _ in itertools.groupby(findings)] == ["silent", "untested", "canonical"]
+
+
+@pytest.mark.parametrize("tr", [1.5, 2, 3])
+def test_a_few_blocks_whose_onsets_count_scans_are_named(tr):
+    times, scans = tr * np.arange(200), np.arange(10, 190, 30)
+    events = pd.DataFrame({"onset": scans, "duration": 15, "trial_type": "a"})
+    with pytest.warns(mk.ModelWarning, match=f"multiply them by {tr}"):
+        mk.fmri_design(times, events)
+    with warnings.catch_warnings(action="error"):
+        mk.fmri_design(times, events.assign(onset=tr * scans))
 
 
 def test_slips_that_would_change_an_effect_are_named():
