@@ -23,8 +23,20 @@ class RankChoice(NamedTuple):
     rank: int
     table: "pd.DataFrame"
 
+    @property
+    def finding(self) -> str:
+        """The choice in words. A noisy score can hide a large shortfall, so its size is stated."""
+        best, (shortfall, se) = self.table["score"].idxmax(), self.table.loc[self.rank, ["shortfall", "se"]]
+        if best == self.rank:
+            more = " No higher number was tried, and one may do better." * int(best == self.table.index[-1])
+            return f"Of the numbers tried, {best} predicted held-out neurons best.{more}"
+        return (
+            f"The lowest number that predicted held-out neurons not clearly worse than the best is {self.rank}. "
+            f"With {best}, the log likelihood was higher by {shortfall:,.1f} (SE {se:,.1f}), so there may be more."
+        )
+
     def __str__(self) -> str:
-        return f"{self.table.round(1)}\nThe lowest number that is not clearly worse than the best is {self.rank}."
+        return f"{self.table.round(1)}\n{self.finding}"
 
 
 def hidden_neurons(recorded: Array, share: float, rng: np.random.Generator) -> Array:

@@ -8,6 +8,7 @@ import pytest
 
 import mcmckit as mk
 from mcmckit.interface.conditionals import Nested
+from mcmckit.models.population.held_out import choose
 from tests.harness import assert_within_error, run_python
 from tests.models.population.simulated import tiny_models
 
@@ -110,3 +111,16 @@ def test_the_kernels_give_the_same_without_the_jit():
     """
     plain, compiled = (run_python(code, env=os.environ | {"NUMBA_DISABLE_JIT": flag}).stdout.split() for flag in "10")
     np.testing.assert_allclose(np.array(plain, float), np.array(compiled, float), rtol=1e-3, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("scores", "rank", "words"),
+    [
+        ([[0, 0, 0, 0], [100, 100, 100, -100]], 1, "With 2, the log likelihood was higher by 200.0 (SE 173.2)"),
+        ([[0, 0, 0, 0], [9, 9, 9, 9]], 2, "No higher number was tried"),
+        ([[9, 9, 9, 9], [0, 0, 0, 0]], 1, "1 predicted held-out neurons best."),
+    ],
+)
+def test_the_choice_says_how_far_it_falls_short_of_the_best(scores, rank, words):
+    choice = choose("rank", [1, 2], 2, lambda number: np.array(scores[number - 1], float))
+    assert choice.rank == rank and words in choice.finding
