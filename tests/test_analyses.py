@@ -22,7 +22,8 @@ def test_series_widen_the_difference_between_ages(data, tmp_path):
 def test_haste_lowers_the_boundary_to_the_published_value(data, tmp_path):
     fits = diffusion_model.main(data / "rr98_diffusion/trials.csv.gz", tmp_path, draws=150)
     assert all(diffusion_model.changes(post).loc["boundary", "hdi_high"] < 0 for post in fits)
-    assert not any(mk.misfits(post) for post in fits)
+    (found,) = mk.misfits(fits[0])
+    assert found.name == "Slow errors" and "where instruction is accuracy" in found.finding
     assert diffusion_model.changes(fits[0]).loc["contaminants", "speed"] < 0.05
     published = pd.read_csv(data / "rr98_diffusion/reference_wiener.csv").query("subject == 'jf'")
     boundary = mk.predict(fits[1], published, parameter="boundary")
@@ -82,7 +83,7 @@ def test_trajectories_of_other_spikes(data, rng):
     trials.to_csv("trials.csv", index=False)
     spikes[spikes["trial"].isin(trials["trial"])].to_csv("spikes.csv", index=False)
     names = run_page("trajectories.md")
-    assert names["paths"]["trial"].nunique() == 60 and "The lowest number" in str(names["choice"])
+    assert names["paths"]["trial"].nunique() == 60 and "predicted held-out neurons" in str(names["choice"])
     assert (names["post"].model.infer(names["post"], names["trials"].subset([0, 1])).model.lengths > 0).all()
     np.savez("other.npz", counts=names["model"].counts)
     with pytest.raises(ValueError, match="has no arrays"):

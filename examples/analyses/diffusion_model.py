@@ -70,7 +70,7 @@ def main(path, out, subject="jf", draws=800):
     print(f"(SE {gain.std() * np.sqrt(len(gain)):.0f}).")
 
     out.mkdir(parents=True, exist_ok=True)
-    figure, ax = pyplot.subplots(figsize=(8, 4.5), layout="constrained")
+    figure, ax = pyplot.subplots(figsize=(9, 4), layout="constrained")
     mk.plot_quantile_probability(fits[0], ["instruction", "brightness"], ax)
     figure.savefig(out / "analysis_diffusion_model.png", dpi=90)
     return fits

@@ -5,20 +5,19 @@ standard normal (Johnson 2007), so classical tests apply to them. Each test is j
 A misfit must be both clear and large enough to matter.
 """
 
-import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from mcmckit.io.columns import as_labels, as_numbers, holds_numbers
+from mcmckit.io.columns import as_labels, as_numbers
 from mcmckit.io.formula import as_written
 from mcmckit.models.fits import model_of
+from mcmckit.models.regression.choice_misfits import misfits_of_choices
 from mcmckit.models.regression.count_misfits import misfits_of_counts
-from mcmckit.models.regression.evaluation import arguments_at
 from mcmckit.models.regression.regression import Regression
+from mcmckit.models.regression.related_rows import groups_of, related_rows
 from mcmckit.models.regression.residuals import LEVEL, Misfit, bin_means, bins_of, chance_if_alike, quantile_residuals
 from mcmckit.models.regression.specification import MAIN
 from mcmckit.numerics.arrays import Array
@@ -27,7 +26,7 @@ from mcmckit.posterior.posterior import Posterior
 DRAWS = 7
 FEWEST_ROWS = 20
 MOST_ROWS = 20_000
-"""A larger table is judged by so many of its rows."""
+"""A larger table is judged by a random sample of this many rows."""
 SPREADS = ("sigma", "shape", "kappa", "alpha")
 UNCHECKED = ("categorical", "von_mises", "beta_binomial")
 """These have no order, or no distribution function, and so no quantile residuals."""
@@ -38,7 +37,7 @@ def misfits(posterior: Posterior) -> list[Misfit]:
 
     It looks for a missing group effect, a curved trend, overdispersion, excess zeros, unequal spreads, skew and heavy
     tails; for values that pile up at a limit; and for levels whose data only bound their effect. In a diffusion
-    model, it looks for contaminants that follow the evidence.
+    model, it looks for a missing group effect, slow errors, and contaminants that follow the evidence.
 
     Examples
     --------
@@ -49,21 +48,23 @@ def misfits(posterior: Posterior) -> list[Misfit]:
     ('Overdispersion', 'Use family="negative_binomial".')
     """
     model = model_of(posterior, Regression, "Regression or Anova", "For other models, see mk.p_values.")
-    if model.family == "wiener":
-        return [*_informed_guesses(model, posterior.pooled(DRAWS))]
     if model.family in UNCHECKED or len(model.table) < FEWEST_ROWS:
         return []
-    draws, rng, unbounded = posterior.pooled(DRAWS), np.random.default_rng(0), [*_one_sided_levels(model)]
+    draws, rng, whole = posterior.pooled(DRAWS), np.random.default_rng(0), model
     if model.count > MOST_ROWS:
         model = model.subset(rng.choice(model.count, MOST_ROWS, replace=False))
     fitted = list(model.graph.distributions(model.response_name, draws))
+    if model.family == "wiener":
+        return misfits_of_choices(model, draws, fitted, rng)
     residuals = np.array([quantile_residuals(one, model.response.values, rng) for one in fitted])
     found = [*_piles(model), *misfits_of_counts(model, draws, fitted, residuals)]
     if not found:
         spreads = [*_unequal_spreads(model, residuals)]
         # Unequal spreads would pass for heavy tails too.
         found = [*_shape(model, residuals, tails=not spreads), *spreads]
-    return [*unbounded, *_related_rows(model, residuals), *_curves(model, residuals), *found]
+    spec = model.specification
+    groups = groups_of(model, [name for name in spec.formulas if name not in spec.family.extras])
+    return [*_one_sided_levels(whole), *related_rows(model, residuals, groups), *_curves(model, residuals), *found]
 
 
 def cautions(posterior: Posterior) -> list[str]:
@@ -108,55 +109,6 @@ def _one_sided_levels(model: Regression) -> Iterator[Misfit]:
                     f"Every value is {what} where {column} is {where}, so the prior sets the size of that effect.",
                     "Report its direction, or give it a prior that you can defend.",
                 )
-
-
-def _informed_guesses(model: Regression, draws: Any) -> Iterator[Misfit]:
-    """A trial that beats the shortest delay can only be a contaminant, so its choice should ignore the drift."""
-    p = arguments_at(model.specification, model.table, draws, np.random.default_rng(0), model.deflections)
-    signed = model.response.values
-    delay, width, drift = (np.atleast_2d(p[name]).mean(axis=0) for name in ("delay", "delay_range", MAIN))
-    early = abs(signed) < delay - width / 2
-    count, informed = int(early.sum()), int((early & (signed * drift > 0)).sum())
-    if informed > 0.55 * count and special.bdtrc(informed - 1, count, 0.5) < LEVEL:
-        yield Misfit(
-            "Informed guesses",
-            f"The {count} trials that are faster than the shortest delay are taken for guesses, but "
-            f"{informed / count:.0%} of them follow the drift. The delay varies more than the model allows.",
-            'Leave out "delay_range = ...", so that the range is estimated.'
-            if "delay_range" in model.specification.held
-            else 'Let it differ between subjects or conditions, as in "delay ~ 1 + (1 | subject)".',
-        )
-
-
-def _related_rows(model: Regression, residuals: Array) -> Iterator[Misfit]:
-    """Rows of one group and one level that err together, and so are not independent evidence about the level.
-
-    Either the level's effect varies between the groups, or each level has its own groups under the same names.
-    """
-    spec, table = model.specification, model.table
-    formulas = [formula for name, formula in spec.formulas.items() if name not in spec.family.extras]
-    factors = [name for name, is_factor in model.predictors.items() if is_factor or table[name].nunique() == 2]
-    groups = dict.fromkeys(tuple(one.columns_of([group.factor])) for one in formulas for group in one.groups)
-    for group, factor in itertools.product(groups, factors):
-        own, cells = (
-            table.groupby(list(dict.fromkeys(columns)), observed=True, sort=False).ngroup().to_numpy()
-            for columns in (group, [*group, factor])
-        )
-        if not own.max() < cells.max() < len(cells) / 1.5:
-            continue
-        # How many times the variance of the cells' means is that which independent rows would give.
-        centred = residuals - residuals.mean(axis=1, keepdims=True)
-        excess = np.median(bin_means(centred, cells) ** 2 @ np.bincount(cells) / centred.var(axis=1)) / cells.max()
-        if excess > 1.5 and chance_if_alike(residuals, cells) < LEVEL / len(groups) / len(factors):
-            name, level = ":".join(map(as_written, group)), as_written(factor)
-            term = level if table[factor].nunique() == 2 or not holds_numbers(table[factor]) else f"C({level})"
-            yield Misfit(
-                "Related rows",
-                f"Rows with the same {' and '.join([*group, factor])} err together, so the intervals for {factor} "
-                "are too narrow.",
-                f"If each {factor} has its own {group[-1]} under the same names, write {level}:{name} for {name} in "
-                f"the group terms. Otherwise let the effect vary, as in ({term} | {name}).",
-            )
 
 
 def _curves(model: Regression, residuals: Array) -> Iterator[Misfit]:

@@ -148,6 +148,12 @@ class Specification:
         formulas = [self.first, *self.formulas.values()]
         return list(dict.fromkeys([*(name for formula in formulas for name in formula.columns), *self.curve_columns]))
 
+    @property
+    def columns_of_extras(self) -> list[str]:
+        """The columns in the fixed terms of the family's other parameters, such as `sigma` or `boundary`."""
+        formulas = [formula for name, formula in self.formulas.items() if name in self.family.extras]
+        return list(dict.fromkeys(name for formula in formulas for name in formula.columns_of(formula.terms)))
+
     def is_of_curve(self, prior: str) -> bool:
         """Whether a prior's name is that of a curve's parameter, or of one of its coefficients."""
         return any(re.fullmatch(rf"(\w+\()?{name}(\)|_.+)?", prior) for name in self.curve_parameters)

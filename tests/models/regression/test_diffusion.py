@@ -4,7 +4,7 @@ import pytest
 from scipy import integrate
 
 import mcmckit as mk
-from examples.diffusion import LEFT, TASKS, TRUTH, simulate
+from examples.diffusion import LEFT, TASKS, TRUTH, simulate, walk
 from tests.harness import assert_within_error
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcmckit.SamplingWarning")
@@ -18,12 +18,11 @@ def test_fast_guesses_do_not_set_the_delay(tmp_path):
     for name, truth in (TRUTH | {"contaminants": 0.02}).items():
         assert_within_error(post.mean(name), post.sd(name), truth, 6, name)
     assert post.sd("delay") < 0.01 and "'right' is the upper bound" in str(post.model)
-    crosses = [line for line in mk.plot_quantile_probability(post).lines if line.get_marker() == "x"]
+    (panel,) = mk.plot_quantile_probability(post)
+    crosses = [line.get_xydata() for line in panel.lines if line.get_marker() == "x"]
     upper = TABLE.query("easy == 0 and response == 'right'")["rt"]
-    np.testing.assert_allclose(
-        crosses[0].get_xydata(), np.c_[[len(upper) / 500] * 5, upper.quantile(np.arange(1, 10, 2) / 10)]
-    )
-    assert len(crosses) == 4
+    np.testing.assert_allclose(crosses[0][:5], np.c_[[len(upper) / 500] * 5, upper.quantile(np.arange(1, 10, 2) / 10)])
+    assert np.shape(crosses) == (2, 10, 2)
 
 
 @pytest.mark.parametrize("guesses", [0, 0.03])
@@ -40,6 +39,51 @@ def test_a_delay_that_is_wrongly_held_fixed_is_named():
     table = simulate(np.random.default_rng(0), 3000, 0, 0.2, TASKS["hasty"])
     (found,) = mk.misfits(mk.sample(mk.Regression([f"{LEFT} ~ easy", "delay_range = 0"], table, "wiener"), **RUN))
     assert found.name == "Informed guesses" and "delay_range" in found.cure
+
+
+def walked(rng, drift, boundary=1.5, **columns):
+    upper, times = walk(rng, drift, boundary, 0.5)
+    return pd.DataFrame({"response": upper, "rt": times + 0.3, **columns})
+
+
+def quick_fit(table, *formulas):
+    formulas = [f"{LEFT} ~ {formulas[0]}", *formulas[1:], "delay_range = 0", "contaminants = 0"]
+    return mk.sample(mk.Regression(formulas, table, "wiener"), **RUN | {"chains": 1, "draws": 100, "warmup": 200})
+
+
+def test_slow_errors_are_named_until_the_drift_may_vary():
+    rng, side = np.random.default_rng(0), np.tile([-1, 1], 1500)
+    table = walked(rng, rng.normal(1.5 * side, 1.5), side=side)
+    (found,) = mk.misfits(quick_fit(table, "side"))
+    assert found.name == "Slow errors" and "drift_sd ~ 1" in found.cure
+    assert not mk.misfits(quick_fit(table, "side", "drift_sd ~ 1"))
+
+
+def test_subjects_of_two_groups_with_the_same_ids_are_named():
+    rng, (group, subject, _) = np.random.default_rng(0), np.indices((2, 8, 80)).reshape(3, -1)
+    drifts = np.array([np.linspace(0, 2, 8), np.linspace(2, 0, 8)])
+    table = walked(rng, drifts[group, subject], group=group, subject=subject)
+    found = mk.misfits(quick_fit(table, "group + (1 | subject)"))[0]
+    assert found.name == "Related rows" and "group:subject for subject" in found.cure
+    assert not mk.misfits(quick_fit(table, "group + (1 | group:subject)"))
+
+
+def test_subjects_who_differ_in_caution_are_named():
+    rng = np.random.default_rng(0)
+    table = pd.concat(walked(rng, np.ones(100), boundary, subject=k) for k, boundary in enumerate([1, 1.3, 1.7, 2] * 2))
+    found = mk.misfits(quick_fit(table, "(1 | subject)"))[0]
+    assert found.cure == "Add (1 | subject) to the formula for boundary and for delay."
+    assert not mk.misfits(quick_fit(table, "(1 | subject)", "boundary ~ (1 | subject)"))
+
+
+def test_22_conditions_get_a_panel_for_each_boundary():
+    rng, coherence = np.random.default_rng(0), np.tile(np.linspace(-1, 1, 11), 100)
+    cues = {"fast": 1.0, "slow": 2.0}
+    table = pd.concat(walked(rng, 0.7 * coherence, cues[cue], coherence=coherence, cue=cue) for cue in cues)
+    panels = mk.plot_quantile_probability(quick_fit(table, "coherence", "boundary ~ cue"), draws=20)
+    assert [panel.get_title() for panel in panels] == ["cue = fast", "cue = slow"] and panels[0].figure.axes == panels
+    for panel in panels:
+        assert [len(line.get_xdata()) for line in panel.lines if line.get_marker() == "x"] == [55, 55]
 
 
 def test_the_density_with_contaminants_integrates_to_one_and_is_what_is_drawn():
