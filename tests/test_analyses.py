@@ -64,6 +64,16 @@ def test_a_mixed_model_of_other_rates(rng):
 
 
 @pytest.mark.filterwarnings("ignore::mcmckit.SamplingWarning")
+def test_a_diffusion_model_of_other_choices(rng):
+    subject, speed, level, _ = np.indices((4, 2, 5, 10)).reshape(4, -1)
+    signed = mk.Wiener(drift=level - 2, boundary=1.8 - 0.8 * speed, delay=0.3, delay_range=0.1).draw(rng, (400,))
+    table = {"Subject": subject, "Cue": np.where(speed, "speed", "accuracy"), "Coherence": (level - 2) / 4}
+    pd.DataFrame(table | {"Resp": np.sign(signed), "RT_ms": 1000 * abs(signed)}).to_csv("trials.csv", index=False)
+    caution = run_page("diffusion-model.md")["caution"]
+    assert_within_error(caution.mean("contrast"), caution.sd("contrast"), -0.8)
+
+
+@pytest.mark.filterwarnings("ignore::mcmckit.SamplingWarning")
 def test_strategies_in_other_choices(rng):
     subject, date, _ = np.indices((2, 4, 200)).reshape(3, -1)
     contrast, biased = rng.normal(size=1600), np.cumsum(rng.random(1600) < 0.02) % 2
