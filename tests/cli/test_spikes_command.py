@@ -29,7 +29,9 @@ def tables(tmp_path, monkeypatch):
 def test_all_units_get_a_table_and_a_report(tmp_path, capsys):
     assert main([*COMMAND, *SHORT, "--pool", "out=-2..-1", "--pool", "in=1,2", "--out", "out"]) == 0
     printed = capsys.readouterr()
-    assert "shorter than one bin, over all the fits: 2" in printed.out
+    assert "leave out 2 trials shorter than one bin" in printed.out
+    assert "order of recording is taken from the trials' numbers" in printed.out
+    assert pd.read_csv("out/summary.csv", dtype=str)["trials"][0] == "30"
     assert "quiet has no verdict" in printed.err
     table = pd.read_csv("out/summary.csv", index_col="unit")
     step, ramp = (mk.loo(mk.load(f"out/fits/a {kind}.nc")).elpd for kind in ("stepping", "ramping"))
@@ -48,6 +50,15 @@ def test_all_units_get_a_table_and_a_report(tmp_path, capsys):
     assert mk.load("out/fits/a ramping.nc").model.trials.conditions == ["out", "in", "0"]
     assert main([*COMMAND, "--out", "out"]) == 2
     assert "--force" in capsys.readouterr().err
+
+
+def test_the_report_warns_of_trials_in_no_known_order(tmp_path, capsys):
+    trials = pd.read_csv("t.csv")
+    trials.assign(coh=trials["trial"] // 16).to_csv("t.csv", index=False)
+    assert main([*COMMAND, *SHORT, "--unit", "a", ODD, "--out", "out"]) == 0
+    printed = capsys.readouterr()
+    assert "sorted by condition" in printed.err and "order of recording is taken" not in printed.out
+    assert "order of recording is not known" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 
 def test_units_together(capsys):

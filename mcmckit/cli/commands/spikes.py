@@ -14,11 +14,13 @@ import warnings
 
 import mcmckit as mk
 from mcmckit.cli import common, printing, spike_input
+from mcmckit.io.results import ResultsFolder
 from mcmckit.io.tables import write_table
-from mcmckit.models.spikes import pages
+from mcmckit.models.spikes import pages, summaries
 from mcmckit.models.spikes.links import LINKS
+from mcmckit.models.spikes.slow_gain import has_trial_numbers
 from mcmckit.models.spikes.step_or_ramp import CRITERIA, ENDINGS
-from mcmckit.models.spikes.verdicts import RIVALS
+from mcmckit.models.spikes.verdicts import RIVALS, Verdicts
 from mcmckit.recordings.recording import Recording, Silent
 from mcmckit.report.text import as_text
 
@@ -36,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--order",
         metavar="COLUMN",
-        help="a column that rises in the order of recording (default: start_time, or the trial number)",
+        help="a column that rises in the order of recording (default: start_time, the trial's number, or its row)",
     )
     group.add_argument(
         "--ending",
@@ -109,8 +111,11 @@ def run(arguments: argparse.Namespace) -> None:
     if not verdicts:
         raise ValueError(next(iter(verdicts.failures.values())))
 
-    warned = bool(verdicts.failures) or any(one.problems for one in verdicts.values())
-    printing.print_opening(pages.findings(verdicts), [source, pages.data_in_words(verdicts)], warned)
+    ordered = [name for name, verdict in verdicts.items() if not summaries.lacks_order(verdict)]
+    if ordered and not arguments.plain:
+        source += " " + _order_in_words(cells[ordered[0]], arguments.order)
+    warned = bool(summaries.cautions(verdicts))
+    printing.print_opening(summaries.findings(verdicts), [source, summaries.data_in_words(verdicts)], warned)
     if len(cells) + len(silent) == 1:
         (verdict,) = verdicts.values()
         for kind in RIVALS:
@@ -118,26 +123,36 @@ def run(arguments: argparse.Namespace) -> None:
             printing.print_summary(verdict.fits[kind])
             print()
     else:
-        print(as_text(pages.brief_table(verdicts)))
+        print(as_text(summaries.brief_table(verdicts)))
         for name, verdict in verdicts.items() if arguments.recovery else []:
-            print(f"{name}: {verdict}")
+            print(f"Cell {name}: {verdict}")
     if folder:
-        for path in verdicts.files:
-            folder.include(path)
-        summary = verdicts.table()
-        if len(verdicts) > 1:
-            shares = verdicts.population()
-            summary = summary.join(shares.cells)
-            write_table(shares.summary, folder / "shares.csv")
-        write_table(summary, folder / "summary.csv")
-        for table, name in zip(pages.single_trial_tables(verdicts), ["single_trials.csv", "single_trial_rates.csv"]):
-            write_table(table, folder / name, index=False)
-        write_table(pages.estimates_table(verdicts), folder / "estimates.csv", index=False)
+        _write_tables(folder, verdicts)
         common.finish(folder, pages.spike_report(verdicts, source))
 
 
+def _order_in_words(trials: mk.SpikeTrials, column: str | None) -> str:
+    if trials.order is not None:
+        return f"The order of recording is taken from the column {column or 'start_time'}."
+    return f"The order of recording is taken from the trials' {'numbers' if has_trial_numbers(trials) else 'rows'}."
+
+
+def _write_tables(folder: ResultsFolder, verdicts: Verdicts) -> None:
+    for path in verdicts.files:
+        folder.include(path)
+    summary = verdicts.table()
+    if len(verdicts) > 1:
+        shares = verdicts.population()
+        summary = summary.join(shares.cells)
+        write_table(shares.summary, folder / "shares.csv")
+    write_table(summary, folder / "summary.csv")
+    for table, name in zip(summaries.single_trial_tables(verdicts), ["single_trials.csv", "single_trial_rates.csv"]):
+        write_table(table, folder / name, index=False)
+    write_table(summaries.estimates_table(verdicts), folder / "estimates.csv", index=False)
+
+
 def _cells(recording: Recording, arguments: argparse.Namespace) -> tuple[dict[str, mk.SpikeTrials], dict[str, str]]:
-    """The trials of each fit by name, and the reason for each unit that has none."""
+    """Return the trials of each cell by name, and the reason for each unit that has none."""
     cells, silent = {}, {}
     groups = {"together": recording.units} if arguments.together else {unit: [unit] for unit in recording.units}
     for name, units in groups.items():
@@ -150,5 +165,5 @@ def _cells(recording: Recording, arguments: argparse.Namespace) -> tuple[dict[st
             silent[name] = str(error)
     if not cells:
         raise ValueError(next(iter(silent.values())))
-    printing.warn(f"{name} has no verdict. {reason}" for name, reason in silent.items())
+    printing.warn(f"Cell {name} has no verdict. {reason}" for name, reason in silent.items())
     return cells, silent

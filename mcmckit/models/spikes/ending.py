@@ -57,8 +57,8 @@ class Ending:
             raise ValueError(f"Trial {trials.ids[late.argmax()]} lasts beyond the deadline. End its window there.")
         if (absent := (trials.choice < 0) & ~self.timed_out(trials)).any():
             raise ValueError(
-                f"Trial {trials.ids[absent.argmax()]} has no choice ({absent.sum()} of {len(trials)} have none). Leave "
-                "such trials out, or give the `deadline` at which they ran out of time."
+                f"Trial {trials.ids[absent.argmax()]} has no choice (missing in {absent.sum()} of {len(trials)}). Leave "
+                "such trials out (--where), or give the `deadline` (--deadline) at which they ran out of time."
             )
 
     def timed_out(self, trials: SpikeTrials) -> Array:

@@ -121,6 +121,11 @@ class FullModel(SpikeModel):
         shared = {"nuisances": self.has_nuisances, "ending": bool(self.ending), "block": self.block}
         return own | shared | {"settled": settled, "given_behaviour": self.given_behaviour}
 
+    @property
+    def up_choice(self) -> str | None:
+        """The choice that a step up or the upper bound stands for, if the model has an ending."""
+        return self.trials.choices[self.ending.up] if self.ending else None
+
     def with_options(self, **options: Any) -> Self:
         """The same model with some of its `options` changed."""
         return type(self)(self.trials, priors=self._priors, **self.options | options)
@@ -242,10 +247,10 @@ class FullModel(SpikeModel):
 
     def __str__(self) -> str:
         parts = ["gains, non-Poisson counts and spike history"] * self.has_nuisances
-        parts += ["trials that the decision ends"] * bool(self.ending)
         parts += [f"{name} {value}" for name, value in self.options.items() if name in ("link", "baseline") and value]
         described = f", with {', '.join(parts)}" if parts else ""
-        return f"{type(self).__name__} model of spike counts{described}\n{str(self.trials)[1:-1]}"
+        ending = f'\nThe decision ends each trial, and "up" is the choice {self.up_choice}.' if self.ending else ""
+        return f"{type(self).__name__} model of spike counts{described}{ending}\n{str(self.trials)[1:-1]}"
 
 
 def _states(entries: Array, trial: Array, rng: np.random.Generator) -> Array:

@@ -2,7 +2,7 @@
 
 Spikes tell of rates: the first one, that at the bound, and how fast they drift and spread. Each is a product of the
 gain and a parameter, so the parameters themselves lie along a curved ridge. Samplers move the rates instead.
-The constants are empirical: they were tuned on the LIP cells of `examples/spikes_lip.py`.
+The constants are empirical: they were tuned on the LIP cells of `examples/analyses/step_or_ramp.py`.
 """
 
 from mcmckit.graph import elementwise as ops

@@ -14,6 +14,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from mcmckit.diagnostics.intervals import hdi
+from mcmckit.io.words import counted
 from mcmckit.numerics.arrays import Array
 
 KINDS = ("stepping", "ramping", "neither")
@@ -50,9 +51,12 @@ class Shares:
     draws: pd.DataFrame
 
     def __repr__(self) -> str:
-        parts = [f"{row.mean:.0%} ({row.hdi_low:.0%} to {row.hdi_high:.0%})" for row in self.summary.itertuples()]
-        text = "Of the population behind these {} cells, an estimated {} step, {} ramp and {} do neither (95% HDIs)."
-        return text.format(len(self.cells), *parts)
+        means = [f"{mean:.0%}" for mean in self.summary["mean"]]
+        ranges = [f"{low:.0%} to {high:.0%}" for low, high in self.summary[["hdi_low", "hdi_high"]].to_numpy()]
+        return (
+            f"From {counted(len(self.cells), 'cell')}, we estimate that {means[0]} of the population step (95% HDI "
+            f"{ranges[0]}), {means[1]} ramp ({ranges[1]}) and {means[2]} do neither ({ranges[2]})."
+        )
 
 
 def population_shares(verdicts: Any) -> Shares:
@@ -87,7 +91,7 @@ def population_shares(verdicts: Any) -> Shares:
     first, second = np.triu_indices(STEPS + 1)
     grid = (np.column_stack([first, second - first, STEPS - second]) + 0.5) / (STEPS + 1.5)
     posterior = softmax(sum(np.log(grid @ cell) for cell in weights))
-    cells = [cell * (posterior / (grid @ cell) @ grid) for cell in weights]
+    cells = np.minimum([cell * (posterior / (grid @ cell) @ grid) for cell in weights], 1)
     draws = np.random.default_rng(0).choice(grid, DRAWS, p=posterior)
     mean = posterior @ grid
     columns = [mean, np.sqrt(posterior @ (grid - mean) ** 2), *hdi(draws[None]).T]

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from mcmckit.diagnostics.intervals import check_prob
+from mcmckit.diagnostics.intervals import check_prob, hdi
 from mcmckit.models.spikes.base import spike_model_of
 from mcmckit.models.spikes.constant import ConstantRate
 from mcmckit.models.spikes.stepping import Stepping
@@ -11,6 +12,7 @@ from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.arrays import Array
 from mcmckit.numerics.memory import require_memory
 from mcmckit.posterior.posterior import Posterior
+from mcmckit.recordings.trials import SpikeTrials
 
 LEAST_CHANCE = 0.05
 """A trial that is less likely than this to hold the event gets no time for it."""
@@ -42,16 +44,21 @@ def event_table(posterior: Posterior, draws: int = 200, prob: float = 0.95) -> p
         shares = (trials.padded((states == side).mean(axis=0)) for side in (-1, 1))
         down, up = (np.nan_to_num(np.diff(share, axis=1, prepend=0)) for share in shares)
     chances = np.array([up.sum(axis=1), down.sum(axis=1), np.maximum(1 - (up + down).sum(axis=1), 0)])
-    times = np.array([_median_and_hdi(row, prob) for row in up + down]) * trials.bin_width
+    times = _seconds([_median_and_hdi(row, prob) for row in up + down], trials)
     table = {"row": trials.rows, "condition": np.array(trials.conditions)[trials.condition]}
-    table |= {"duration": trials.lengths * trials.bin_width}
+    table |= {"duration": _seconds(trials.lengths, trials)}
     table |= {"direction": np.array(["up", "down", "none"])[chances.argmax(axis=0)]}
     table |= dict(zip(["p_up", "p_down", "p_none", "time", "time_low", "time_high"], [*chances, *times.T]))
     return pd.DataFrame(table, pd.Index(trials.ids, name="trial"))
 
 
+def _seconds(bins: ArrayLike, trials: SpikeTrials) -> Array:
+    """Convert bins to seconds, rounded so that 35 bins of 0.01 s equal 0.35."""
+    return (np.asarray(bins) * trials.bin_width).round(9)
+
+
 def _median_and_hdi(chance: Array, prob: float) -> list[float]:
-    """In bins, for the chance of an event in each bin."""
+    """Find an event's median bin and the ends of its HDI, from its probability in each bin."""
     if chance.sum() < LEAST_CHANCE:
         return [np.nan] * 3
     before = np.append(0, np.cumsum(chance) / chance.sum())
@@ -78,11 +85,9 @@ def rate_table(posterior: Posterior, draws: int = 200, prob: float = 0.95) -> pd
     require_memory(8.0 * draws * trials.counts.size, f"Keeping {draws} draws of each bin's rate")
     paths = model.hidden_draws(pooled, np.random.default_rng(posterior.seed))
     rates = np.array([hidden.rate.ravel().astype(np.float32) for hidden in paths])
-    rates.sort(axis=0)
-    held, cells = int(np.ceil(prob * len(rates))) - 1, np.arange(rates.shape[1])
-    first = (rates[held:] - rates[: len(rates) - held]).argmin(axis=0)
+    low, high = hdi(rates[None], prob).T
     trial = np.repeat(trials.bin_trial, units)
     table = {"trial": pd.Index(trials.ids)[trial], "row": trials.rows[trial], "unit": trials.units * len(trials.counts)}
-    table |= {"time": np.repeat((trials.bin_number + 0.5) * trials.bin_width, units).round(9)}
+    table |= {"time": np.repeat(_seconds(trials.bin_number + 0.5, trials), units)}
     table |= {"count": trials.counts.ravel(), "rate": rates.mean(axis=0)}
-    return pd.DataFrame(table | {"rate_low": rates[first, cells], "rate_high": rates[first + held, cells]})
+    return pd.DataFrame(table | {"rate_low": low, "rate_high": high})

@@ -22,29 +22,43 @@ Term = tuple[str, int]
 """"trend"; "wave", with its number of half cycles; or "jump", with the rank of the first trial after it."""
 
 
-def recording_order(trials: SpikeTrials) -> Array | None:
-    """Each trial's rank in the recording. Unless it was stated, it is that of the ids, or else of the rows.
+def has_trial_numbers(trials: SpikeTrials) -> bool:
+    """Say whether the trials' ids are distinct whole numbers, which can stand for the order of recording."""
+    return all(isinstance(name, int) for name in trials.ids) and len(set(trials.ids)) == len(trials)
 
-    If the trials turn out to have been sorted by something else, it is unknown.
+
+def recording_order(trials: SpikeTrials) -> Array | None:
+    """Find each trial's rank in the recording. Unless the order was stated, it is that of the ids or else of the rows.
+
+    The result is None if the trials turn out to have been sorted by something else.
     """
     if trials.order is not None:
         return trials.order
-    numbered = all(isinstance(name, int) for name in trials.ids) and len(set(trials.ids)) == len(trials)
+    numbered = has_trial_numbers(trials)
     sequence = np.argsort(np.array(trials.ids) if numbered else trials.rows, kind="stable")
-    condition, steps = trials.condition[sequence], np.diff(trials.lengths[sequence])
-    changes = np.diff(condition) != 0
-    sorted_by = {
-        "condition": 0 < changes.sum() < len(set(condition)) <= len(trials) / 4,
-        "length": np.count_nonzero(steps) > 5 and (steps.min() >= 0 or steps.max() <= 0),
-    }
-    if len(trials) < FEWEST_TRIALS or not any(sorted_by.values()):
+    if len(trials) < FEWEST_TRIALS:
         return np.argsort(sequence)
-    message = (
-        f"The trials are sorted by {max(sorted_by, key=sorted_by.__getitem__)}, so their order of recording is not "
-        "known, and slow changes of gain are treated as independent from trial to trial. To follow them, give each "
-        "trial's place in the recording as `order` (--order COLUMN)."
-    )
-    warnings.warn(message, ModelWarning, stacklevel=2)
+    if key := _sorted_by(trials, sequence):
+        doubt = (
+            f"The trials are sorted by {key}, so their order of recording is not known, and slow changes of gain are "
+            "treated as independent from trial to trial. To follow them,"
+        )
+    elif not numbered:
+        doubt = "The trials are not numbered, so their rows are taken to be in the order of recording. If they are not,"
+    else:
+        return np.argsort(sequence)
+    advice = "give each trial's place in the recording as `order` (--order COLUMN)."
+    warnings.warn(f"{doubt} {advice}", ModelWarning, stacklevel=2)
+    return None if key else np.argsort(sequence)
+
+
+def _sorted_by(trials: SpikeTrials, sequence: Array) -> str | None:
+    """Name the property by which this sequence of the trials is sorted, if there is one."""
+    condition, steps = trials.condition[sequence], np.diff(trials.lengths[sequence])
+    if 0 < np.count_nonzero(np.diff(condition)) < len(set(condition)) <= len(trials) / 4:
+        return "condition"
+    if np.count_nonzero(steps) > 5 and (steps.min() >= 0 or steps.max() <= 0):
+        return "length"
     return None
 
 

@@ -116,18 +116,18 @@ def step_or_ramp(
                 cell, plain, ending, deadline, priors, link=link, baseline=baseline, history=history, block=block
             )
         except ValueError as error:
-            raise ValueError(f"{error}" if single else f"{name}: {error}") from None
+            raise ValueError(f"{error}" if single else f"Cell {name}: {error}") from None
     settings |= {"seed": seed}
     verdicts = _fit_and_judge(models, criterion, folds, settings | {"out": out}, settings, check=True)
     for name, verdict in verdicts.items():
         if recovery:
             verdict.recovery = _recover(name, verdict, recovery, settings | {"out": out}, verdicts.files)
         for problem in verdict.problems:
-            warnings.warn(problem if single else f"{name}: {problem}", SamplingWarning, stacklevel=2)
+            warnings.warn(problem if single else f"Cell {name}: {problem}", SamplingWarning, stacklevel=2)
     for name, reason in verdicts.failures.items():
         if single:
             raise ValueError(reason)
-        warnings.warn(f"{name} has no verdict. {reason}", SamplingWarning, stacklevel=2)
+        warnings.warn(f"Cell {name} has no verdict. {reason}", SamplingWarning, stacklevel=2)
     return verdicts["cell"] if single else verdicts
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from mcmckit.io.words import counted
 from mcmckit.models.spikes.base import spike_model_of
 from mcmckit.models.spikes.shares import EVIDENCE, Shares, population_shares
 from mcmckit.models.spikes.single_trials import event_table, rate_table
@@ -51,13 +52,20 @@ class Difference(NamedTuple):
         """Whether the first model is clearly the better."""
         return self.clear and self.elpd > 0
 
-    def __str__(self) -> str:
-        """To one decimal place, or to as many as let a reader of the two numbers reach the same verdict."""
+    def _rounded(self) -> tuple[str, str]:
+        """Both numbers have one decimal place, or as many as a reader needs to reach the same verdict from them."""
         for places in range(1, np.finfo(float).precision + 2):
             shown = Difference(round(self.elpd, places), round(self.se, places))
             if np.isnan(self._margin) or np.sign(shown._margin) == np.sign(self._margin):
                 break
-        return f"{shown.elpd:z.{places}f} ± {shown.se:.{places}f}"
+        return f"{shown.elpd:z.{places}f}", f"{shown.se:.{places}f}"
+
+    def in_words(self) -> str:
+        """The form for a sentence, such as "10.3, SE 4.1"."""
+        return ", SE ".join(self._rounded())
+
+    def __str__(self) -> str:
+        return " ± ".join(self._rounded())
 
 
 def convergence_of(fit: Posterior) -> tuple[float, float]:
@@ -172,23 +180,39 @@ class Verdict:
         return row | {"neither_fits": self.neither_fits, "problems": " ".join(self.problems)}
 
     def __repr__(self) -> str:
+        undecided = "The verdict is undecided." if self.choice == "undecided" else ""
+        caution = "Treat this with caution: there are problems with the fits." if self.problems else ""
+        sentences = [undecided, *self._comparisons(), self._fit_in_words(), *self._recovery_in_words(), caution]
+        return " ".join(filter(None, sentences))
+
+    def _comparisons(self) -> list[str]:
+        """Say how the better model compares with its rival, and with the null models."""
         better, other = self.leaning, RIVALS[self.leaning == "stepping"]
-        lead = (
-            f"{CRITERION_NAMES[self.criterion]} difference {self.difference._replace(elpd=abs(self.difference.elpd))}"
-        )
-        verb = "predicts new trials better" if self.difference.clear else "is not clearly better"
-        text = f"{self.choice.capitalize()}: {better} {verb} than {other} ({lead})."
-        if level := [f"{NULLS[null]} ({over})" for null, over in self.over_nulls.items() if not over.ahead]:
-            text += f" It does not clearly beat {' or '.join(level)}."
-        if failed := "; ".join(self.failed_checks(better)):
-            start = "Neither model fits these spikes, and" if self.neither_fits else "The other model fits, but"
-            text += f" {start} {better} fails these checks: {failed}."
-        if self.recovery is not None:
-            for kind, other in (RIVALS, RIVALS[::-1]):
-                counts = self.recovery.loc[kind]
-                text += f" Of {counts.sum()} simulated {kind} cells, {counts[kind]} were classed rightly"
-                text += f" and {counts[other]} wrongly."
-        return text + (" Treat it with caution: there are problems with the fits." if self.problems else "")
+        lead = Difference(abs(self.difference.elpd), self.difference.se)
+        verb = "predicts new trials better" if lead.clear else "is not clearly better"
+        criterion = CRITERION_NAMES[self.criterion]
+        sentences = [f"{better.capitalize()} {verb} than {other} ({criterion} difference {lead.in_words()})."]
+        nulls = {f"{NULLS[null]} ({over.in_words()})": over.ahead for null, over in self.over_nulls.items()}
+        if beaten := [null for null, ahead in nulls.items() if ahead]:
+            sentences.append(f"It beats {' and '.join(beaten)}.")
+        if unbeaten := [null for null, ahead in nulls.items() if not ahead]:
+            sentences.append(f"It does not clearly beat {' or '.join(unbeaten)}.")
+        return sentences
+
+    def _fit_in_words(self) -> str:
+        if not (failed := "; ".join(self.failed_checks(self.leaning))):
+            return ""
+        start = "Neither model fits these spikes, and" if self.neither_fits else "The other model fits, but"
+        return f"{start} {self.leaning} fails these checks: {failed}."
+
+    def _recovery_in_words(self) -> list[str]:
+        if self.recovery is None:
+            return []
+        return [
+            f"Of {counted(self.recovery.loc[kind].sum(), f'simulated {kind} cell')}, the comparison classed "
+            f"{self.recovery.loc[kind, kind]} rightly and {self.recovery.loc[kind, other]} wrongly."
+            for kind, other in (RIVALS, RIVALS[::-1])
+        ]
 
 
 class Verdicts(dict[Any, Verdict]):
@@ -199,10 +223,13 @@ class Verdicts(dict[Any, Verdict]):
         self.files: list[Path] = []
 
     def table(self) -> pd.DataFrame:
-        """A row for each cell. Differences are stepping minus ramping, in elpd."""
+        """Make a table with one row per cell. Differences are stepping minus ramping, in elpd."""
         rows = {name: verdict.row() for name, verdict in self.items()}
         rows |= {name: {"verdict": "failed", "problems": reason} for name, reason in self.failures.items()}
-        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("unit")
+        table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("unit")
+        # The gaps in a failed cell's row would turn these counts into floats.
+        counts = table.filter(regex="^trials$|^too_short$|_draws$") if self.failures else []
+        return table.astype(dict.fromkeys(counts, "Int64"))
 
     def population(self) -> Shares:
         """The shares that step, ramp or do neither, and each cell's probabilities: see `population_shares`."""

@@ -1,6 +1,7 @@
 """The models with nuisances and endings, held to the plain models, to direct sums and to particles."""
 
 import dataclasses
+import warnings
 
 import numpy as np
 import pytest
@@ -119,12 +120,13 @@ def test_single_trial_tables_find_the_steps_and_carry_the_ids():
     step, up = rng.integers(3, 25, 60), rng.random(60) < 0.5
     rate = np.where(np.arange(30) < step[:, None], 100, np.where(up, 300, 10)[:, None])
     ids = [f"t{k}" for k in range(60)]
-    model = mk.FullStepping(mk.SpikeTrials.from_counts(rng.poisson(rate / 100), ids=ids))
+    model = mk.FullStepping(mk.SpikeTrials.from_counts(rng.poisson(rate / 100), ids=ids, order=range(60)))
     post = mk.sample(model, chains=1, draws=200, warmup=100, seed=1)
     table, rates = mk.event_table(post, draws=50), mk.rate_table(post)
     assert list(table.index) == ids == list(rates["trial"].unique())
     assert ((table["direction"] == "up") == up).mean() > 0.9
     covered = (table["time_low"] <= step / 100 + 1e-9) & (step / 100 - 1e-9 <= table["time_high"])
+    assert (table["time_high"].dropna() == table["time_high"].dropna().round(2)).all()
     assert covered.mean() > 0.95 - 4 * np.sqrt(0.95 * 0.05 / 60)
     assert ((rates["rate_low"] <= rate.ravel()) & (rate.ravel() <= rates["rate_high"])).mean() > 0.8
     assert mk.check_fit(post)["passed"].all()
@@ -137,6 +139,22 @@ def test_a_jump_is_found_in_the_order_of_recording():
     for given in ({"order": order / 7}, {"ids": order + 500}):
         model = mk.FullConstantRate(mk.SpikeTrials.from_counts(counts, **given))
         assert model.axes["slow_gain"]["term"] == model.subset([3, 4]).axes["slow_gain"]["term"] == ["trend", "jump 37"]
+
+
+def test_rows_stand_for_the_order_only_with_a_warning_if_the_ids_are_text():
+    counts, ids = np.ones((12, 5)), list("lkjihgfedcba")
+    with pytest.warns(mk.ModelWarning, match="rows are taken to be in the order of recording.*`order`"):
+        assert list(mk.FullStepping(mk.SpikeTrials.from_counts(counts, ids=ids)).trials.order) == list(range(12))
+    with warnings.catch_warnings(action="error"):
+        mk.FullStepping(mk.SpikeTrials.from_counts(counts, ids=ids, order=range(12)))
+        mk.FullStepping(mk.SpikeTrials.from_counts(counts))
+
+
+@pytest.mark.parametrize("choice", [["left", "right"], ["right", "left"]])
+@pytest.mark.parametrize("kind", [mk.FullStepping, mk.FullRamping, mk.Race])
+def test_a_model_says_which_choice_is_up(kind, choice):
+    model = kind(mk.SpikeTrials.from_counts([[0, 2, 3], [0, 0, 0]], choice=choice), ending=True)
+    assert f'"up" is the choice {choice[0]}.' in str(model)
 
 
 def test_sorted_trials_are_in_no_known_order():

@@ -4,10 +4,10 @@ import pytest
 from scipy import stats
 
 import mcmckit as mk
-from mcmckit.models.spikes.pages import brief_table
 from mcmckit.models.spikes.shares import EVIDENCE
 from mcmckit.models.spikes.simulation import simulate_cell
 from mcmckit.models.spikes.step_or_ramp import FIRST_RUN
+from mcmckit.models.spikes.summaries import brief_table, tally
 from mcmckit.models.spikes.verdicts import Difference, Verdict, Verdicts
 from tests.harness import assert_within_error
 from tests.models.spikes.oracles import design
@@ -95,7 +95,14 @@ def test_a_rounded_difference_gives_the_verdict_of_the_exact_one(difference, tex
 
 
 def test_the_table_does_not_round_a_fit_into_convergence(monkeypatch):
-    row = {"trials": 9, "stepping_r_hat": 1.0102, "ramping_r_hat": 1.0, "stepping_ess": 900, "ramping_ess": 399.7}
+    row = {
+        "trials": 9,
+        "rate": 20,
+        "stepping_r_hat": 1.0102,
+        "ramping_r_hat": 1.0,
+        "stepping_ess": 900,
+        "ramping_ess": 399.7,
+    }
     monkeypatch.setattr(Verdict, "row", lambda self: row)
     verdicts = Verdicts()
     verdicts["a"] = Verdict({}, "loo", {"loo": Difference(9, 1)}, Difference(9, 1), [])
@@ -130,7 +137,32 @@ def test_a_fit_that_falls_short_goes_on_until_it_converges(monkeypatch):
 def test_a_verdict_must_beat_the_fixed_course_too():
     verdict = Verdict({}, "loo", {"loo": Difference(20, 5)}, Difference(50, 9), [], over_course=Difference(3, 4))
     assert verdict.choice == "undecided"
-    assert "does not clearly beat a fixed time course" in str(verdict)
+    assert str(verdict) == (
+        "The verdict is undecided. Stepping predicts new trials better than ramping (LOO difference 20.0, SE 5.0). "
+        "It beats a constant rate (50.0, SE 9.0). It does not clearly beat a fixed time course (3.0, SE 4.0)."
+    )
+
+
+def test_a_decided_verdict_and_a_tally_read_as_sentences():
+    verdicts = Verdicts()
+    verdicts["a"] = Verdict({}, "loo", {"loo": Difference(-20, 5)}, Difference(50, 9), [], None, Difference(30, 4))
+    verdicts.failures["b"] = "It is silent."
+    assert str(verdicts["a"]) == (
+        "Ramping predicts new trials better than stepping (LOO difference 20.0, SE 5.0). "
+        "It beats a constant rate (50.0, SE 9.0) and a fixed time course (30.0, SE 4.0)."
+    )
+    assert tally(verdicts) == (
+        "Stepping predicts new trials best in 0 of 1 cell, and ramping in 1. The verdict is undecided in 0. "
+        "This leaves out 1 cell that could not be fitted."
+    )
+
+
+@pytest.mark.parametrize(
+    ("count", "start"), [(1, "From 1 cell, we estimate that 50%"), (3, "From 3 cells, we estimate that 67%")]
+)
+def test_the_shares_sentence_counts_its_cells(count, start):
+    shares = mk.population_shares(pd.DataFrame([[1, 0, 0]] * count, columns=EVIDENCE))
+    assert str(shares).startswith(start) and (shares.cells <= 1).all(axis=None)
 
 
 def test_a_flat_cell_that_drifts_fools_only_the_plain_models():
@@ -145,9 +177,11 @@ def test_a_flat_cell_that_drifts_fools_only_the_plain_models():
 def test_the_verdict_says_when_neither_model_fits():
     rng = np.random.default_rng(0)
     doublets = mk.SpikeTrials.from_counts(2 * rng.poisson(0.15, (60, 20)))
-    verdict = mk.step_or_ramp(doublets, plain=True, **SHORT | {"chains": 1})
+    verdicts = mk.step_or_ramp({"a": doublets}, plain=True, **SHORT | {"chains": 1})
+    verdict = verdicts["a"]
     assert verdict.neither_fits and "Neither model fits" in str(verdict)
     assert "variance in a bin" in verdict.row()["stepping_failed_checks"]
+    assert brief_table(verdicts).loc["a", "fits"] == "neither"
 
 
 def test_a_flat_cell_gains_no_verdict_from_its_behaviour():
