@@ -81,15 +81,15 @@ class SpikeModel(GraphModel):
         raise NotImplementedError
 
     def build(self, g: Graph) -> Callable[..., SpikeCounts]:
-        """Add every parameter but the history filter. Return the counts' distribution, less the shared arguments."""
+        """Add every parameter but the history filter. Return the counts' distribution, without the shared arguments."""
         raise NotImplementedError
 
     def guesses(self, rng: np.random.Generator) -> dict[str, Any]:
-        """Scattered, plausible values."""
+        """Draw plausible values of the parameters, which differ from call to call."""
         raise NotImplementedError
 
     def search_starts(self, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
-        """Values to climb from in search of the posterior's modes, so scattered that some lead to each."""
+        """Yield the starts of the search for modes. They should be scattered enough for some to lead to each mode."""
         return (self.guesses(rng) for _ in range(2))
 
     @property
@@ -131,7 +131,7 @@ class SpikeModel(GraphModel):
         return g.param(name, prior or self._routed(name), self.parameters[name], **placing)
 
     def _routed(self, name: str) -> Distribution:
-        """A parameter whose posterior may lean on a bound would have a long tail and a wall on the log scale."""
+        """Change a prior's coordinates if the posterior may lean on a bound, where the log scale has a long tail."""
         prior, low_rate = self._priors[name], 0.1 * mean_rate(self.trials)
         knees: dict[str, Any] = {"baseline": low_rate, "step_shape": 1.0, "trial_gain_sd": 0.05, "dispersion": 0.02}
         knees |= {} if self.per_unit else {"rate_down": low_rate}
@@ -168,8 +168,8 @@ class SpikeModel(GraphModel):
         """The same model, priors included, for other trials in the same conditions."""
         return self._rebuilt(trials, {})
 
-    def _rebuilt(self, trials: SpikeTrials, priors: Mapping[str, Any]) -> Self:
-        return type(self)(trials, priors=self._priors | dict(priors), **self.options)
+    def _rebuilt(self, trials: SpikeTrials, priors: Mapping[str, Any], **options: Any) -> Self:
+        return type(self)(trials, priors=self._priors | dict(priors), **self.options | options)
 
     # The interface of a model.
 

@@ -22,22 +22,25 @@ from mcmckit.recordings.trials import SpikeTrials
 
 PARAMETERS = ("delay", "delay_spread", "lapse")
 HORIZON = 3
-"""Without a deadline, a simulated trial is cut off at so many times the length of the longest real one."""
+"""Without a deadline, a simulated trial is cut off at this many times the length of the longest real one."""
 LATE = 0.2
-"""The last so many seconds of a trial show which choice a unit prefers."""
+"""The stretch at the end of a trial, in seconds, that shows which choice a unit prefers."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Ending:
-    """`deadline` is in bins, and `up` is the place among the choices of the one that the upper bound stands for."""
+    """How trials end. It is settled from the data once, and then kept for subsets, simulated data and saved fits."""
 
     deadline: int | None
+    """The length in bins of a trial with no response."""
     up: int
+    """The index in `trials.choices` of the choice that the upper bound stands for."""
     horizon: int
+    """The length in bins at which a simulated trial is cut off."""
 
     @classmethod
     def of(cls, trials: SpikeTrials, deadline: float | None, unit: int = 0) -> Self:
-        """Up is the choice that this unit prefers."""
+        """Settle the ending of these trials. "Up" is the choice that `unit` prefers."""
         if deadline is not None and not (isinstance(deadline, int | float) and trials.bin_width <= deadline < np.inf):
             raise ValueError(f"deadline must be the window's greatest length, in seconds, not {deadline!r}.")
         bins = None if deadline is None else int(deadline / trials.bin_width + 1e-6)
@@ -57,8 +60,8 @@ class Ending:
             raise ValueError(f"Trial {trials.ids[late.argmax()]} lasts beyond the deadline. End its window there.")
         if (absent := (trials.choice < 0) & ~self.timed_out(trials)).any():
             raise ValueError(
-                f"Trial {trials.ids[absent.argmax()]} has no choice (missing in {absent.sum()} of {len(trials)}). Leave "
-                "such trials out (--where), or give the `deadline` (--deadline) at which they ran out of time."
+                f"Trial {trials.ids[absent.argmax()]} has no choice (missing in {absent.sum()} of {len(trials)}). "
+                "Leave such trials out (--where), or give the `deadline` (--deadline) at which they ran out of time."
             )
 
     def timed_out(self, trials: SpikeTrials) -> Array:
@@ -67,8 +70,12 @@ class Ending:
     def went_up(self, trials: SpikeTrials) -> Array:
         return np.asarray(trials.choice == self.up)
 
+    def final_rates(self, trials: SpikeTrials) -> Array:
+        """The mean rates just before the response, for the choice "down" and then for the choice "up"."""
+        return late_rates(trials)[[1 - self.up, self.up]].squeeze()
+
     def if_reached(self, values: Mapping[str, Expr], trials: SpikeTrials, trial: Array, decided: Array) -> Expr:
-        """The argument of that name in `LatticeArguments`, for blocks of these trials that decide after so many bins.
+        """`LatticeArguments.if_reached`, for blocks that lie in `trial` and whose decision comes after `decided` bins.
 
         The delay is rounded to whole bins, and a trial that would end before its first bin lasts for one.
         """
@@ -83,7 +90,7 @@ class Ending:
     def draw(
         self, values: Mapping[str, Array], decided: Array, up: Array, width: float, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        """The lengths and choices (draw, trial) that follow decisions after so many bins."""
+        """Draw the lengths and choices (draw, trial) that follow decisions made after `decided` bins."""
         delay, spread, lapse = (values[name][:, None] for name in PARAMETERS)
         waited = np.exp(np.minimum(np.log(delay / width) + spread * rng.logistic(size=up.shape), 30))
         lengths = np.clip(decided + np.round(waited), 1, self.horizon).astype(int)
@@ -100,7 +107,7 @@ def ending_priors(trials: SpikeTrials) -> dict[str, Distribution]:
 
 
 def late_rates(trials: SpikeTrials) -> Array:
-    """(choice, unit): the mean rate just before each response."""
+    """The mean rates (choice, unit) just before the response."""
     late = (trials.lengths[trials.bin_trial] - trials.bin_number) * trials.bin_width <= max(LATE, trials.bin_width)
     masks = [late & (np.asarray(trials.choice)[trials.bin_trial] == choice) for choice in (0, 1)]
     return np.array([(trials.counts[mask].sum(axis=0) + 0.5) / (mask.sum() + 1) for mask in masks]) / trials.bin_width

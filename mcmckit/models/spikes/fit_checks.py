@@ -13,6 +13,7 @@ from mcmckit.recordings.trials import SpikeTrials
 WINDOW = 0.1
 """In seconds. Short trials get shorter windows, so that the mean trial has four."""
 RESCALINGS = 5
+"""Time rescaling is tried on this many posterior draws, and the median result is reported."""
 LEAST_P = 0.001
 """A check fails below this. With five checks, a right model fails one in fewer than 1 cell in 100."""
 STATISTICS = (
@@ -29,7 +30,7 @@ def check_fit(posterior: Posterior, draws: int = 50) -> pd.DataFrame:
     Time rescaling follows a posterior draw of each trial's path, and gives the Kolmogorov-Smirnov distance of the
     intervals. The other checks are of the counts about their condition's PSTH: the variance over the mean, in single
     bins and in windows of 0.1 s, and the correlation between windows. `low` and `high` hold 95% of the values that the
-    model predicts, going by so many simulated data sets. Several units are pooled.
+    model predicts, estimated from `draws` simulated data sets. Several units are pooled.
 
     Examples
     --------
@@ -62,7 +63,11 @@ def check_fit(posterior: Posterior, draws: int = 50) -> pd.DataFrame:
 
 
 def _residuals(trials: SpikeTrials, width: int) -> tuple[Array, Array, float]:
-    """Counts (trial, window, unit) less their condition's mean, 0 past the end; which are whole; the mean count."""
+    """Count the spikes in windows of `width` bins, and subtract the mean of each condition.
+
+    Return the residuals (trial, window, unit), a mask of the windows that lie within their trial, and the mean count.
+    Outside the mask the residuals are 0.
+    """
     edges = trials.starts[:-1, None] + width * np.arange(trials.lengths.max() // width + 1)
     inside = (edges[:, 1:] <= trials.starts[1:, None])[..., None]
     running = np.vstack([np.zeros(len(trials.units)), trials.counts.cumsum(axis=0)])
@@ -73,7 +78,7 @@ def _residuals(trials: SpikeTrials, width: int) -> tuple[Array, Array, float]:
 
 
 def _statistics(trials: SpikeTrials, window: int) -> list[float]:
-    """Those of `STATISTICS`. One that the trials are too short or too silent for is NaN."""
+    """Compute the `STATISTICS`. One is NaN if the trials are too short for it, or have too few spikes."""
     with np.errstate(invalid="ignore", divide="ignore"):
         (bins, in_bins, bin_mean), (windows, inside, mean) = _residuals(trials, 1), _residuals(trials, window)
         products, pairs = (np.tensordot(x * 1.0, x, ((0, 2), (0, 2))) for x in (windows, inside))

@@ -37,11 +37,12 @@ class FullConstantRate(FullModel, ConstantRate):
     """
 
     def lattice(self, horizon: int | None = None) -> Lattice:
-        # A hidden path fills the gaps between the gain's levels. Here three nodes do, lest a step win by that.
+        # A hidden path can fill the gaps between the gain's levels, and a step could win by that alone.
+        # So the null models fill them too, with three nodes.
         return super().lattice(horizon).in_three_lanes()
 
     def log_course(self, values: Mapping[str, Expr], blocks: int) -> Expr:
-        """(unit, condition, block): the log of the rate over `rate`."""
+        """The log of the rate divided by `rate`, for each (unit, condition, block)."""
         return constant(np.zeros((len(self.trials.units), len(self.trials.conditions), blocks)))
 
     def tables(self, values: Mapping[str, Expr], lattice: Lattice) -> Tables:
@@ -62,7 +63,8 @@ class FixedCourse(FullConstantRate):
     ----------
     trials : SpikeTrials
     span : int, optional
-        The number of bins that the splines cover. Later ones keep the last rate. By default, 9 trials in 10 fit.
+        The number of bins that the splines cover. Later bins keep the last rate. By default the splines cover the
+        whole of 90% of the trials.
     **options
         `history`, `priors` and `block`, as for `FullStepping`.
 

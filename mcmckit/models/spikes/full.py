@@ -14,12 +14,13 @@ from mcmckit.interface.latent_path import LatentPath
 from mcmckit.interface.model import BLOCK_CELLS, Values, batch_length
 from mcmckit.interface.sampler import RunLength, Sampler
 from mcmckit.models.spikes.base import Hidden, SpikeModel, check_trials
+from mcmckit.models.spikes.blocked_counts import BlockedCounts
 from mcmckit.models.spikes.ending import PARAMETERS, Ending, ending_priors
 from mcmckit.models.spikes.full_simulation import draw_entries, draw_spikes, first_decision
 from mcmckit.models.spikes.lattice import Lattice, Tables
 from mcmckit.models.spikes.lattice_counts import LatticeCounts
 from mcmckit.models.spikes.lattice_kernels import DOWN, UP
-from mcmckit.models.spikes.nuisances import NEUTRAL, BlockedCounts, Factors, Nuisances
+from mcmckit.models.spikes.nuisances import NEUTRAL, Factors, Nuisances
 from mcmckit.models.spikes.slow_gain import recording_order
 from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.arrays import Array
@@ -28,7 +29,7 @@ from mcmckit.samplers.hmc import HMC
 
 USUAL_BLOCK = 0.04
 FEWEST_BLOCKS, FEWEST_TIMED_BLOCKS = 10, 30
-"""By default a block lasts so many seconds, or less if the mean trial would have too few. An ending needs more."""
+"""By default a block lasts 0.04 s, or less if the mean trial would have too few blocks. An ending needs more."""
 
 
 class FullModel(SpikeModel):
@@ -38,21 +39,21 @@ class FullModel(SpikeModel):
     ----------
     trials : SpikeTrials
     history : int, optional
-        For how many bins a spike affects the rate. By default, 0.08 s.
+        The number of bins for which a spike affects the rate. The default covers 0.08 s.
     priors : dict or "2015", optional
     nuisances : bool
         Without them the counts are Poisson, which is of use with `ending`.
     ending : bool
         Whether the decision ends the trial, so that each trial's length and choice are data too.
     deadline : float, optional
-        With `ending`: the window's length in seconds at which a trial ends without a choice.
+        With `ending`, this is the length in seconds of a trial that ends without a choice.
     block : int, optional
-        The hidden path moves once in so many bins.
+        The number of bins between moves of the hidden path.
     settled : dict, optional
         What another model of these trials took from the data, as its `options` give it.
     given_behaviour : bool
-        With `ending`: count the lengths and choices as part of the prior. The posterior is the same, but criteria
-        then score only the spikes.
+        With `ending`, this counts the lengths and choices as part of the prior. The posterior is the same, but
+        criteria then score only the spikes.
     """
 
     bounds: tuple[int, ...] = ()
@@ -96,14 +97,14 @@ class FullModel(SpikeModel):
     # What a subclass supplies.
 
     def lattice(self, horizon: int | None = None) -> Lattice:
-        """The lattice for the model's trials, or for trials of so many bins."""
+        """The lattice for the model's trials, or for trials that last for `horizon` bins."""
         return Lattice(self.trials, self.block, bool(self.ending), horizon)
 
     def tables(self, values: Mapping[str, Expr], lattice: Lattice) -> Tables:
         raise NotImplementedError
 
     def deciding_unit(self, trials: SpikeTrials, own: dict[str, Any]) -> int:
-        """The unit whose preferred choice is up."""
+        """The index of the unit whose preferred choice is "up". A subclass may note it in its `own` options."""
         return 0
 
     @property
@@ -128,7 +129,7 @@ class FullModel(SpikeModel):
 
     def with_options(self, **options: Any) -> Self:
         """The same model with some of its `options` changed."""
-        return type(self)(self.trials, priors=self._priors, **self.options | options)
+        return self._rebuilt(self.trials, {}, **options)
 
     def bin_by_bin(self) -> Self:
         return self if self.block == 1 else self.with_options(block=1)
@@ -163,7 +164,7 @@ class FullModel(SpikeModel):
         return evaluate(expressions, self.graph.values_of(draws), batch_length(draws))
 
     def passes(self, draws: Values) -> Iterator[tuple[Any, Factors]]:
-        """For each draw: the compiled likelihood with its arguments in place, and the nuisances."""
+        """For each draw, yield the compiled likelihood with its arguments in place, and the nuisances."""
         run, whole_vector = self.counts.compiled(), structure.join(list(self.counts.arguments.values()))
         for start in range(0, batch_length(draws), batch := max(BLOCK_CELLS // whole_vector.size, 1)):
             some = {name: values[start : start + batch] for name, values in draws.items()}
@@ -183,9 +184,8 @@ class FullModel(SpikeModel):
             entries, level = self.counts.draw_paths(run, rng)
             state = _states(entries, blocked.trial, rng)[shown]
             entries = entries[:, blocked.bin_block]
-            drive = (
-                run.given.rate[entries[self.track_of].T, units] * (f.gains[level, None] * np.exp(f.log_scale))[trial]
-            )
+            scale = f.gains[level, None] * np.exp(f.log_scale)
+            drive = run.given.rate[entries[self.track_of].T, units] * scale[trial]
             rate = drive / (self.trials.bin_width * (1 - f.burst) * np.exp(-f.refractory * self.nuisances.mean_counts))
             yield Hidden(state, rate, drive * np.exp(f.log_history[units, blocked.kind]))
 
@@ -234,6 +234,7 @@ class FullModel(SpikeModel):
         return self.with_trials(dataclasses.replace(self.trials, **observed))
 
     def views(self) -> list[str]:
+        # This hides the views that the plain parent offers for Gibbs sampling.
         return ["gradient", "density"]
 
     def default_sampler(self) -> Sampler:

@@ -13,7 +13,7 @@ from mcmckit.graph.distributions.positive import LogNormal
 from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.expression import Expr
 from mcmckit.graph.graph import Graph
-from mcmckit.models.spikes.ending import late_rates, preferences
+from mcmckit.models.spikes.ending import preferences
 from mcmckit.models.spikes.full import FullModel
 from mcmckit.models.spikes.lattice import Lattice, Tables, Walk
 from mcmckit.models.spikes.lattice_kernels import DOWN, UP
@@ -106,9 +106,7 @@ class FullRamping(FullModel, Ramping):
             yield from super().search_starts(rng)
             return
         trials, floor = self.trials, 0.3 * mean_rate(self.trials) * self.baseline
-        down, up = drive_for(
-            self.link, np.maximum(late_rates(trials)[:: 2 * self.ending.up - 1].squeeze() - floor, 0.5)
-        )
+        down, up = drive_for(self.link, np.maximum(self.ending.final_rates(trials) - floor, 0.5))
         if self.per_unit:
             distance, values = 1.0, {"gain": self.signed(up - down) / 2, "offset": (up + down) / 2, "lower_bound": -1}
         else:
@@ -124,11 +122,11 @@ class FullRamping(FullModel, Ramping):
             yield values | timing | {"delay": time * (1 - share) / share, "baseline": floor}
 
     def signed(self, gains: Array) -> Array:
-        """Each unit's gain on its own path, from that on a path whose upper bound is the choice up."""
+        """Convert gains on a path that rises towards the choice "up" into gains on each unit's own path."""
         return gains
 
     def drifts(self, upwards: Array) -> Array:
-        """A guess at `drift`, from each condition's pull towards the choice up."""
+        """Guess `drift` from each condition's pull towards the choice "up"."""
         return upwards
 
 
@@ -142,11 +140,11 @@ class Race(FullRamping):
     Parameters
     ----------
     trials : SpikeTrials
-        With each trial's `choice`, and windows that end at the response.
+        They need each trial's `choice`, and windows that end at the response.
     link, baseline
         As for `Ramping`.
     prefers : list, optional
-        For each unit, a choice. By default, the one before which it fires more.
+        The choice that each unit prefers. By default it is the one before which the unit fires more.
     **options
         `history`, `priors`, `deadline`, `nuisances` and `block`, as for `FullStepping`.
 
@@ -174,7 +172,7 @@ class Race(FullRamping):
 
     @property
     def accumulators(self) -> list[str]:
-        """Their choices."""
+        """The choice that each accumulator stands for, with the choice "down" first."""
         return self.trials.choices[:: 1 if self.ending and self.ending.up else -1]
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 from mcmckit.graph import functions, structure
 from mcmckit.graph.expression import Expr
 from mcmckit.interface.model import Values, batch_length
-from mcmckit.models.spikes.ending import late_rates, preferences
+from mcmckit.models.spikes.ending import preferences
 from mcmckit.models.spikes.full import FullModel
 from mcmckit.models.spikes.lattice import Lattice, Tables, step_hazard
 from mcmckit.models.spikes.lattice_kernels import DOWN, UP
@@ -27,13 +27,13 @@ class FullStepping(FullModel, Stepping):
     ----------
     trials : SpikeTrials
     history : int, optional
-        For how many bins a spike affects the rate. By default, 0.08 s.
+        The number of bins for which a spike affects the rate. The default covers 0.08 s.
     priors : dict or "2015", optional
     anchor : str, optional
         As for `Stepping`.
     **options
-        `ending`, `deadline` (in seconds), `nuisances=False` for Poisson counts, and `block`, the number of bins
-        in which the hidden path moves once.
+        `ending=True` models each trial's length and choice, and `deadline` is the length in seconds of a trial with
+        no response. `nuisances=False` gives Poisson counts. `block` is the number of bins between the path's moves.
 
     Examples
     --------
@@ -63,15 +63,12 @@ class FullStepping(FullModel, Stepping):
             yield from super().search_starts(rng)
             return
         # The choices tell the directions apart. The step may come early in the trial or late.
-        down, up = late_rates(self.trials)[:: 2 * self.ending.up - 1].squeeze()
+        down, up = self.ending.final_rates(self.trials)
         anchor, duration = np.array(self.trials.units).squeeze() == self.anchor, mean_duration(self.trials)
         rates = {"rate_down": down, "rate_up": np.where(anchor, np.maximum(up, 1.1 * down), up)}
         for share in (0.2, 0.5, 0.8):
-            yield (
-                self.guesses(rng)
-                | rates
-                | {"p_up": 0.5, "step_mean": share * duration, "delay": (1 - share) * duration}
-            )
+            timing = {"p_up": 0.5, "step_mean": share * duration, "delay": (1 - share) * duration}
+            yield self.guesses(rng) | rates | timing
 
     def steps(self, draws: Values) -> Steps:
         chance: Any = 0.0

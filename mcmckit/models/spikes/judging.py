@@ -1,4 +1,4 @@
-"""From one cell's fits to its verdict."""
+"""Scoring one cell's fits, and turning the scores into a verdict."""
 
 import functools
 import warnings
@@ -45,7 +45,7 @@ def judge(fits: dict[str, Posterior], criterion: str, kfold: Scorer) -> Verdict:
 
 
 def _of_spikes(fit: Posterior) -> Posterior:
-    """The fit, scored on its spikes alone. Otherwise a good account of the behaviour could win for a flat cell."""
+    """Make the fit score its spikes alone. Otherwise a good account of the behaviour could win for a flat cell."""
     if not (isinstance(fit.model, FullModel) and fit.model.ending):
         return fit
     return Posterior(fit.model.with_options(given_behaviour=True), fit.draws, fit.stats, fit.info)
@@ -62,6 +62,7 @@ def _score(score: Scorer, fits: Mapping[str, Posterior]) -> tuple[dict[str, Arra
 
 
 def _possible_error(fit: Posterior) -> float:
+    """How far the trials with a high Pareto k could put this fit's LOO out, if they are not mended."""
     parts = fit.pointwise
     doubtful = parts.pareto_k > largest_k(fit.info["chains"] * fit.info["draws"])
     return float((LOO_ERROR + parts.log_mean - parts.left_out)[doubtful].sum())
@@ -74,4 +75,6 @@ def _verdict(fits: dict[str, Posterior], criterion: str, scores: Mapping[str, Ma
     better = deciding[RIVALS[differences[criterion].elpd < 0]]
     over = {null: Difference.between(better, deciding[null]) for null in nulls}
     weights = evidence([deciding[kind] for kind in (*RIVALS, min(nulls, key=lambda null: over[null].elpd))]).tolist()
-    return Verdict(fits, criterion, differences, over["constant"], problems, None, over.get("course"), None, weights)
+    return Verdict(
+        fits, criterion, differences, over["constant"], problems, over_course=over.get("course"), evidence=weights
+    )

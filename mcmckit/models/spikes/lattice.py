@@ -19,9 +19,9 @@ from mcmckit.recordings.trials import SpikeTrials
 
 SIDEWAYS = 1 / 6
 REACH = 4.0
-"""The lattice extends to so many sds of the path."""
+"""The lattice extends to this many sds of the path."""
 OVERSHOOT = 0.5826
-"""A bound that is looked at once a bin acts like one that is so many sds of a bin's move further (Siegmund 1985)."""
+"""A bound that is checked once per bin acts as if it were further by this many sds of a bin's move (Siegmund 1985)."""
 STEEPNESS = 4.0
 """A node leaves for a bound with probability sigmoid(this × its distance past it, in nodes). With this value the
 walk is absorbed as a diffusion is, to within 0.04 nodes wherever the bound lies between two."""
@@ -52,7 +52,7 @@ class Lattice:
         return -(-(lengths + self.lead) // self.stride)
 
     def diffusing(self) -> "Lattice":
-        """Itself, as a random walk. The first move is only to the first block's middle."""
+        """Make this lattice a random walk, and return it. The first move is only to the first block's middle."""
         first = (self.stride + 1) / (2 * self.stride)
         moves = np.arange(self.reach.size) + 1
         self.reach = np.minimum(moves, np.ceil(REACH * np.sqrt(2 * SIDEWAYS * moves))).astype(int)
@@ -60,13 +60,13 @@ class Lattice:
         return self
 
     def in_three_lanes(self) -> "Lattice":
-        """Itself, with three nodes. A path picks one at random, and keeps to it."""
+        """Give this lattice three nodes, and return it. A path picks one at random, and keeps to it."""
         self.reach[:], self.sideways[0] = 1, 1 / 3
         return self
 
     @functools.cached_property
     def centres(self) -> Array:
-        """(condition, block): the entry of the middle node."""
+        """The entry of the middle node, for each (condition, block)."""
         widths = (2 * self.reach + 1) * (np.arange(self.reach.size) < self.blocks[:, None])
         require_memory(1000.0 * widths.sum(), f"The lattice for trials of {self.reach.size * self.stride:,} bins")
         return 2 + widths.cumsum().reshape(widths.shape) - self.reach - 1
@@ -79,7 +79,7 @@ class Lattice:
         return condition, block, 2 + np.arange(block.size) - self.centres[condition, block]
 
     def tables(self, rate: Expr, bound_rates: Expr, exits: list[tuple[Any, Any]]) -> Tables:
-        """From the rates (entry, unit) and (bound, unit), and each track's chances of leaving down and up."""
+        """Join the rates (entry, unit) and (bound, unit), and each track's chances of leaving down and up."""
         zeros = constant(np.zeros(len(rate)))
         rows = [functions.concatenate([np.zeros(2), zeros + chance]) for track in exits for chance in track]
         return Tables(functions.concatenate([bound_rates, rate]), functions.stack(rows).reshape(len(exits), 2, -1))

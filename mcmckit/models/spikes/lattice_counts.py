@@ -9,17 +9,18 @@ import numpy as np
 from mcmckit.graph.called import pointwise
 from mcmckit.graph.expression import Expr, constant
 from mcmckit.latent.likelihood import likelihood_fields
+from mcmckit.models.spikes.blocked_counts import BlockedCounts
 from mcmckit.models.spikes.ending import Ending
 from mcmckit.models.spikes.lattice import Lattice, Tables
 from mcmckit.models.spikes.lattice_kernels import LatticeArguments, MarginalLattice, Track
 from mcmckit.models.spikes.lattice_paths import NODES, LatticeProcess, draw_paths
-from mcmckit.models.spikes.nuisances import LEVEL_CHANCES, BlockedCounts, Factors
+from mcmckit.models.spikes.nuisances import LEVEL_CHANCES, Factors
 from mcmckit.numerics.arrays import Array
 from mcmckit.numerics.compiler.lanes import WIDTH, aligned_zeros
 
 
 class LatticeCounts:
-    """`arguments` has the expressions for `LatticeArguments`."""
+    """The likelihood of a full model's trials. `arguments` has the expressions for `LatticeArguments`."""
 
     def __init__(
         self,
@@ -72,7 +73,7 @@ class LatticeCounts:
         )
 
     def log_likelihood(self) -> Expr:
-        """Each trial's."""
+        """The log likelihood of each trial."""
         return pointwise(self.compiled, len(self.if_never), list(self.arguments.values())) + self.shared_terms
 
     def log_behaviour(self) -> Expr:

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import gammaln, softmax
+from scipy.special import softmax
 
 from mcmckit.graph import elementwise as ops
 from mcmckit.graph import functions
@@ -21,7 +21,6 @@ from mcmckit.graph.distributions.combinators import Truncated
 from mcmckit.graph.distributions.positive import Gamma
 from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.expression import Expr, constant
-from mcmckit.models.spikes.lattice import Lattice
 from mcmckit.models.spikes.priors import mean_rate
 from mcmckit.models.spikes.slow_gain import Term, choose_terms, columns
 from mcmckit.numerics.arrays import Array
@@ -56,15 +55,15 @@ class Nuisances:
 
     terms: list[Term]
     count: int
-    """How many ranks the order of recording has."""
+    """The number of ranks in the order of recording."""
     history: int
     mean_counts: list[float]
     most_counts: list[int]
-    """For each unit. A dead time must leave room for its fullest bin."""
+    """Each unit's largest count in a bin, for which a dead time must leave room."""
 
     @classmethod
     def of(cls, trials: SpikeTrials, history: int | None) -> Self:
-        """For trials whose `order` is None if it is unknown."""
+        """Settle the nuisances for these trials. Their `order` must be None if it is unknown."""
         terms = [] if trials.order is None else choose_terms(trials, trials.order)
         count = 1 if trials.order is None else int(trials.order.max()) + 1
         history = max(round(USUAL_HISTORY / trials.bin_width), 1) if history is None else history
@@ -73,7 +72,7 @@ class Nuisances:
 
     @functools.cached_property
     def edges(self) -> Array:
-        """The windows of the time since the last spike end after so many bins: 1, 2, 4 and so on."""
+        """The last bin of each window of the time since the last spike: 1, 2, 4 and so on."""
         return np.unique(np.minimum(2 ** np.arange(self.history.bit_length() + 1), self.history))[: self.history]
 
     def dimensions(self, per_unit: dict[str, list[str]]) -> dict[str, dict[str, list[str]]]:
@@ -93,15 +92,16 @@ class Nuisances:
         }
 
     def kinds(self, since: Array, seen: Array) -> Array:
-        """The kind of a bin that comes so many bins after a spike, when so many bins before it were recorded.
+        """Classify bins that come `since` bins after a spike, and after `seen` recorded bins.
 
-        It is a window; or the next number, for longer than the last window; or the next, for not known.
+        A bin's kind is the number of its window. Two more numbers follow those: the first means that the last spike
+        came before all the windows, and the second that too little was recorded to tell.
         """
         unknown = (since > seen) & (seen < self.history)
         return np.where(unknown, len(self.edges) + 1, np.searchsorted(self.edges, since))
 
     def factors(self, values: Mapping[str, Expr], trials: SpikeTrials) -> Factors:
-        """A nuisance that has no value is absent."""
+        """Turn the parameters into `Factors`. A nuisance that is missing from `values` has no effect."""
         units, means = len(self.mean_counts), np.array(self.mean_counts)
         half = values.get("dispersion", constant(np.zeros(units))).reshape(units) / 2
         log_scale = np.full((len(trials), units), np.log(trials.bin_width)) - half
@@ -118,95 +118,3 @@ class Nuisances:
         gains = ops.exp(values.get("trial_gain_sd", constant(0.0)) * LEVELS)
         burst, refractory = -ops.expm1(-functions.maximum(half, 0)), functions.minimum(half, 0) / means
         return Factors(gains, log_scale, log_history, burst, refractory)
-
-
-def since_last_spike(trials: SpikeTrials) -> Array:
-    """(bin, unit): how many bins ago the unit last fired, in the trial or in `before`. Infinity if it has not."""
-    times = np.arange(-trials.before.shape[1], trials.lengths.max())[:, None]
-    fired = np.concatenate([trials.before, trials.padded(trials.counts)], axis=1) > 0
-    last = np.maximum.accumulate(np.where(fired, times, -np.inf), axis=1)
-    last = np.concatenate([np.full_like(last[:, :1], -np.inf), last[:, :-1]], axis=1)
-    return (times - last)[trials.bin_trial, trials.bin_number + trials.before.shape[1]]
-
-
-class BlockedCounts:
-    """The counts in blocks of bins. Spikes are listed by track, and then by block."""
-
-    def __init__(self, trials: SpikeTrials, nuisances: Nuisances, lattice: Lattice, track_of: Array) -> None:
-        stride, blocks = lattice.stride, lattice.blocks_in(trials.lengths)
-        self.trials, self.track_of = trials, track_of
-        self.nuisances, self.stride = nuisances, stride
-        self.starts = np.append(0, np.cumsum(blocks))
-        self.trial = np.repeat(np.arange(len(trials)), blocks)
-        self.bin_block = self.starts[trials.bin_trial] + trials.bin_number // stride
-        self.kind = nuisances.kinds(since_last_spike(trials), (trials.bin_number + trials.before.shape[1])[:, None])
-        self.kind_count = len(nuisances.edges) + 2
-
-        bins, units = np.nonzero(trials.counts)
-        by_track = np.argsort(track_of[units], kind="stable")
-        bins, units = bins[by_track], units[by_track]
-        counts = trials.counts[bins, units]
-        self.spike_bin, self.spike_unit = np.repeat(bins, counts), np.repeat(units, counts)
-        # A bin's first spike has the factor θ, and each other one θ + λy.
-        self.followers = np.delete(np.arange(counts.sum()), np.cumsum(counts) - counts)
-        block = self.bin_block[self.spike_bin]
-        cells = block * len(trials.units) + self.spike_unit
-        rough = np.bincount(cells)[cells] / (np.bincount(self.bin_block)[block] * trials.bin_width)
-        rough[self.followers] += 0.2 * np.repeat(counts, counts)[self.followers] / trials.bin_width
-        self.spike_scale = np.e / rough
-
-    def spike_starts(self, track: int) -> Array:
-        """Where each block's spikes begin, among one track's."""
-        keys = self.track_of[self.spike_unit] * self.trial.size + self.bin_block[self.spike_bin]
-        return np.searchsorted(keys, track * self.trial.size + np.arange(self.trial.size + 1))
-
-    def _tally(self, rows: Array, count: int, unit: int, weights: Any = None) -> Array:
-        """The sums (row, kind) over one unit's bins."""
-        size = count * self.kind_count
-        return (
-            np.bincount(rows * self.kind_count + self.kind[:, unit], weights, size).reshape(-1, self.kind_count) * 1.0
-        )
-
-    def exposure(self, f: Factors) -> Expr:
-        """The argument of that name in `LatticeArguments`: Σ θ (1 + refractory × y) / rate, over a block's bins."""
-        history, each = ops.exp(f.log_history), []
-        for unit, counts in enumerate(self.trials.counts.T):
-            bins, spikes = (self._tally(self.bin_block, self.trial.size, unit, weights) for weights in (None, counts))
-            each.append(bins @ history[unit] + spikes @ (history[unit] * f.refractory[unit]))
-        return functions.stack(each, axis=1) * ops.exp(f.log_scale)[self.trial]
-
-    def offset(self, f: Factors) -> Expr:
-        """The argument of that name in `LatticeArguments`: for a follower, burst × y / (θ / rate)."""
-        bins, units = self.spike_bin[self.followers], self.spike_unit[self.followers]
-        sizes = (f.burst * ops.exp(-f.log_scale))[self.trials.bin_trial[bins], units] * self.trials.counts[bins, units]
-        places = np.zeros(self.spike_bin.size, int)
-        places[self.followers] = 1 + np.arange(bins.size)
-        return functions.concatenate([np.zeros(1), sizes * ops.exp(-f.log_history)[units, self.kind[bins, units]]])[
-            places
-        ]
-
-    def shared_terms(self, f: Factors) -> Expr:
-        """The part of each trial's log likelihood that no rate enters."""
-        trials, trial = self.trials, self.trials.bin_trial
-        fixed = np.bincount(trial, gammaln(trials.counts + 1).sum(axis=1))
-        fixed += np.bincount(trial[self.spike_bin], np.log(self.spike_scale), len(trials))
-        result = ((f.log_scale - f.burst) * np.add.reduceat(trials.counts, trials.starts[:-1])).sum(axis=1) - fixed
-        for unit, counts in enumerate(trials.counts.T):
-            result = result + self._tally(trial, len(trials), unit, counts) @ f.log_history[unit]
-            if (several := np.unique(counts[counts > 1])).size:
-                followers = np.array([(y - 1) * np.bincount(trial, counts == y) for y in several]).T
-                result = result + followers @ ops.log1p(f.refractory[unit] * several)
-        return result
-
-
-def draw_counts(drive: Array, burst: Array, refractory: Array, rng: np.random.Generator) -> Array:
-    """Generalised Poisson counts, by adding up the probabilities of 0, 1, 2, ... until they pass a uniform draw."""
-    theta, slope = drive.ravel(), np.broadcast_to(burst + refractory * drive, drive.shape).ravel()
-    counts, left = np.zeros(theta.size, int), rng.random(theta.size) - np.exp(-theta)
-    going, y = np.flatnonzero(left > 0), 1
-    while (going := going[theta[going] + slope[going] * y > 0]).size and y <= 1000:
-        total = theta[going] + slope[going] * y
-        left[going] -= theta[going] * np.exp((y - 1) * np.log(total) - total - gammaln(y + 1))
-        counts[going] = y
-        going, y = going[left[going] > 0], y + 1
-    return counts.reshape(drive.shape)

@@ -74,10 +74,10 @@ def spike_report(verdicts: Verdicts, source: str) -> Report:
 
 
 def _explain_verdicts(report: Report, verdict: Verdict) -> None:
-    nulls = " and ".join(NULLS[null] for null in verdict.over_nulls)
+    nulls = " and with ".join(NULLS[null] for null in verdict.over_nulls)
     report.paragraph(
         f"Differences are in expected log predictive density (elpd, by {CRITERION_NAMES[verdict.criterion]}), with "
-        f'their standard errors. A column "over" compares the better of stepping and ramping with a null model: {nulls}. '
+        f'their standard errors. The columns "over" compare the better of stepping and ramping with {nulls}. '
         'The column "fits" names the models that pass the checks of absolute fit, and "flagged" says whether a fit '
         "gave a warning."
     )
@@ -87,9 +87,9 @@ def _explain_verdicts(report: Report, verdict: Verdict) -> None:
         else "If trials end when the animal decides, their lengths carry information that neither model uses."
     )
     report.paragraph(
-        f"A verdict needs one model to beat all the others, by two standard errors and by {LEAST_DIFFERENCE:g} in elpd. "
-        "It says which model predicts better, not that either is true. The observation is a whole trial, with its "
-        f"hidden path integrated out. {ending}"
+        f"For a verdict, one model must beat all the others by two standard errors and by {LEAST_DIFFERENCE:g} in "
+        "elpd. It says which model predicts better, not that either is true. The observation is a whole trial, with "
+        f"its hidden path integrated out. {ending}"
     )
 
 

@@ -43,7 +43,7 @@ class UniformOdds(Distribution):
 
 
 def mean_rate(trials: SpikeTrials) -> Array:
-    """Each unit's spikes a second: a scalar for one unit."""
+    """Each unit's mean rate in spikes/s. For one unit it is a scalar."""
     return np.maximum(trials.counts.mean(axis=0) / trials.bin_width, LEAST_MEAN_RATE).squeeze()
 
 
@@ -91,7 +91,7 @@ def ramping_priors(trials: SpikeTrials, link: str, baseline: bool) -> dict[str, 
 
 
 def priors_of_2015() -> dict[str, Distribution]:
-    """Those of Latimer et al. (2015), in seconds."""
+    """The priors of Latimer et al. (2015), converted from bins to seconds."""
     rate = Gamma(shape=1, rate=PAPER_BIN)
     return {
         "rate": rate,

@@ -1,7 +1,7 @@
 """`Ramping`: the rate follows a diffusion to a bound (Latimer et al. 2015, Science 349:184).
 
 The links, the baseline and the history filter are those of Zoltowski et al. (2019, Neuron 102:1249). In the
-papers' symbols `drift` is β, `start` is x₀, `variance` is ω² and `gain` is γ, all for a second, not a bin.
+papers' symbols `drift` is β, `start` is x₀, `variance` is ω² and `gain` is γ, all per second and not per bin.
 """
 
 import functools
@@ -46,7 +46,7 @@ class Ramping(SpikeModel):
     priors : dict or "2015", optional
         Priors by name, in place of the defaults.
     refinement : float
-        Divides the grid's spacing. The cost goes with its square; 2 shows whether the grid matters.
+        The grid's spacing is divided by this, and the cost grows with its square. Use 2 to see if the grid matters.
 
     Examples
     --------
@@ -56,7 +56,7 @@ class Ramping(SpikeModel):
     """
 
     searches: ClassVar[int] = 12
-    """From how many random starts the search for modes climbs."""
+    """The number of random starts in the search for modes."""
 
     def __init__(
         self,

@@ -21,12 +21,12 @@ KINDS = ("stepping", "ramping", "neither")
 EVIDENCE = [f"evidence_{kind}" for kind in KINDS]
 BOOTSTRAPS = 2000
 STEPS = 400
-"""The shares' posterior is summed on a grid with so many steps from 0 to 1."""
+"""The shares' posterior is summed on a grid with this many steps from 0 to 1."""
 DRAWS = 20_000
 
 
 def evidence(pointwise: Sequence[Array]) -> Array:
-    """The weight of each of some models, from each one's elpd for each trial, by the Bayesian bootstrap."""
+    """Weigh some models by the Bayesian bootstrap, given each model's elpd for each trial."""
     scores, rng = np.transpose(pointwise), np.random.default_rng(0)
     totals = [rng.dirichlet(np.ones(len(scores))) @ scores * len(scores) for _ in range(BOOTSTRAPS)]
     return softmax(totals, axis=1).mean(axis=0)

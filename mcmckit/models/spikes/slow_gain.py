@@ -19,7 +19,7 @@ FEWEST_TRIALS = 10
 """With fewer trials there is only a trend, and no telling whether they have been sorted."""
 
 Term = tuple[str, int]
-""""trend"; "wave", with its number of half cycles; or "jump", with the rank of the first trial after it."""
+"""A term is a "trend", a "wave" with its number of half cycles, or a "jump" with the rank of the trial after it."""
 
 
 def has_trial_numbers(trials: SpikeTrials) -> bool:
@@ -63,7 +63,7 @@ def _sorted_by(trials: SpikeTrials, sequence: Array) -> str | None:
 
 
 def columns(terms: list[Term], ranks: Array, count: int) -> Array:
-    """The terms' values (trial, term), for trials with these ranks among so many. Each has mean 0 and range 1."""
+    """The terms' values (trial, term), for trials with these ranks out of `count`. Each has mean 0 and range 1."""
     place = (ranks + 0.5) / count
     shapes = {
         "trend": lambda _: place - 0.5,
@@ -86,7 +86,7 @@ def choose_terms(trials: SpikeTrials, ranks: Array) -> list[Term]:
     candidates = waves + [("jump", int(first)) for first in ranks[cuts]]
 
     def products(vectors: Array) -> Array:
-        """Each candidate's column, times each of some vectors."""
+        """The inner product of each candidate's column with each of the vectors."""
         jumps = np.cumsum((weights * vectors)[::-1], axis=0)[::-1][cuts]
         return np.vstack([columns(waves, ranks, count).T @ (weights * vectors), jumps])
 

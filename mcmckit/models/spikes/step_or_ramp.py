@@ -16,27 +16,20 @@ from mcmckit.interface.sampler import Interrupted
 from mcmckit.models.spikes.base import SpikeModel, spike_model_of
 from mcmckit.models.spikes.constant import ConstantRate
 from mcmckit.models.spikes.fit_checks import check_fit
+from mcmckit.models.spikes.fitting import fit_until_converged, with_defaults
 from mcmckit.models.spikes.fixed_course import FixedCourse, FullConstantRate
 from mcmckit.models.spikes.full_ramping import FullRamping, Race
 from mcmckit.models.spikes.full_stepping import FullStepping
 from mcmckit.models.spikes.judging import judge
 from mcmckit.models.spikes.ramping import Ramping
 from mcmckit.models.spikes.stepping import Stepping
-from mcmckit.models.spikes.verdicts import CHOICES, RIVALS, Verdict, Verdicts, convergence_of
+from mcmckit.models.spikes.verdicts import CHOICES, RIVALS, Verdict, Verdicts
 from mcmckit.numerics.arguments import whole
-from mcmckit.posterior.health import LARGEST_RHAT, LEAST_ESS
-from mcmckit.posterior.posterior import Posterior
 from mcmckit.recordings.trials import SpikeTrials
-from mcmckit.samplers.hmc import HMC
 from mcmckit.workflow.cross_validation import kfold
-from mcmckit.workflow.kept_fits import Job
-from mcmckit.workflow.many import Fits, run_jobs, sample_many
 
 CRITERIA = ("loo", "waic", "dic")
 ENDINGS = ("bounds", "race")
-FIRST_RUN = {"draws": 500, "warmup": 150}
-MOST_DRAWS = 8000
-"""A fit that has not converged goes on, until each chain has so many draws."""
 
 
 @overload
@@ -83,9 +76,9 @@ def step_or_ramp(
         As for `FullRamping` and `FullStepping`, or `Ramping` and `Stepping`.
         Each prior goes to the models that have its parameter.
     folds : int
-        For "kfold".
+        The number of folds, if the criterion is "kfold".
     recovery : int
-        Simulate so many cells from each fitted model, and class each in the same way, by LOO if the
+        Simulate this many cells from each fitted model, and class each in the same way, by LOO if the
         criterion is "kfold". Each costs as much as the real one.
     seed, out, **settings
         As for `sample_many`. With `out`, a rerun reuses the fits that are finished.
@@ -134,6 +127,7 @@ def step_or_ramp(
 def _models(
     trials: SpikeTrials, plain: bool, ending: str | None, deadline: float | None, priors: Any, **options: Any
 ) -> dict[str, SpikeModel]:
+    """Build the models that are compared on one cell, and give each the priors of its own parameters."""
     history, named = options.pop("history"), priors if isinstance(priors, str) else None
     block = options.pop("block")
     models: dict[str, SpikeModel]
@@ -148,7 +142,7 @@ def _models(
         shared = {"history": history, "priors": named, "nuisances": not plain, "block": block}
         decided: dict[str, Any] = shared | {"ending": bool(ending), "deadline": deadline}
         models = {"ramping": (Race if ending == "race" else FullRamping)(trials, **options, **decided)}
-        # The first model has said all that there is to say of these trials.
+        # The other models would only repeat the first one's warnings about these trials.
         with warnings.catch_warnings(action="ignore", category=ModelWarning):
             models |= {"stepping": FullStepping(trials, **decided), "constant": FullConstantRate(trials, **shared)}
             models |= {} if plain else {"course": FixedCourse(trials, **shared)}
@@ -162,44 +156,14 @@ def _models(
     return {kind: model.with_priors(own[kind]) if own[kind] else model for kind, model in models.items()}
 
 
-def _more_draws(fit: Posterior) -> int:
-    """How many draws to add to each chain. ESS grows with them, and R-hat's excess over 1 falls as fast."""
-    r_hat, ess = convergence_of(fit)
-    shortfall, draws = max((r_hat - 1) / (LARGEST_RHAT - 1), LEAST_ESS / ess), fit.info["draws"]
-    return min(int(draws * np.clip(1.25 * shortfall - 1, 0.5, 2)), MOST_DRAWS - draws) if shortfall > 1 else 0
-
-
-def _settings(settings: dict) -> dict:
-    """The user's, and by default a short run of HMC."""
-    given = {name: value for name, value in settings.items() if value is not None}
-    return given if "sampler" in given else {"sampler": HMC()} | FIRST_RUN | given
-
-
-def _fit(models: Mapping[str, Any], settings: dict) -> Fits:
-    """Fit each model. Unless the user chose how, one that has not converged is resumed until it has."""
-    with warnings.catch_warnings(action="ignore", category=SamplingWarning):
-        fits = sample_many(models, **_settings(settings))
-        chosen = any(settings.get(name) is not None for name in ("sampler", *FIRST_RUN))
-        waiting, rounds = {} if chosen else dict(fits), 0
-        while more := {name: draws for name, fit in waiting.items() if (draws := _more_draws(fit)) > 0}:
-            rounds += 1
-            suffix = " longer" + f" {rounds}" * (rounds > 1)
-            jobs = {name + suffix: Job(fits[name].model, {"draws": n}, fits[name]) for name, n in more.items()}
-            try:
-                longer = run_jobs(jobs, *map(settings.get, ("executor", "out", "threads", "progress")))
-            except Interrupted as error:
-                raise Interrupted(None, fits | {n.removesuffix(suffix): fit for n, fit in error.fits.items()}) from None
-            waiting = {name.removesuffix(suffix): fit for name, fit in longer.items()}
-            fits.update(waiting)
-            fits.files += longer.files
-    return fits
-
-
 def _fit_and_judge(
     models: Mapping[Any, Mapping[str, Any]], criterion: str, folds: int, settings: dict, refitting: dict, check: bool
 ) -> Verdicts:
-    fits = _fit({f"{name} {kind}": model for name in models for kind, model in models[name].items()}, settings)
-    verdicts, folding = Verdicts(), functools.partial(kfold, folds=folds, **_settings(refitting))
+    """Fit and compare each cell's models. `refitting` has K-fold's settings, and `check` adds the checks of fit."""
+    fits = fit_until_converged(
+        {f"{name} {kind}": model for name in models for kind, model in models[name].items()}, settings
+    )
+    verdicts, folding = Verdicts(), functools.partial(kfold, folds=folds, **with_defaults(refitting))
     verdicts.files = fits.files
     for name, kinds in models.items():
         try:
@@ -218,7 +182,7 @@ def _fit_and_judge(
 
 
 def _recover(name: Any, verdict: Verdict, count: int, settings: dict, files: list[Path]) -> pd.DataFrame:
-    """Each simulated cell has its own draw of the parameters, and the real cell's trials and priors."""
+    """Count the verdicts on simulated cells. Each has its own posterior draw, and the real cell's trials and priors."""
     rng, table = np.random.default_rng(verdict.fits["stepping"].seed), pd.DataFrame(0, RIVALS, [*CHOICES, "failed"])
     criterion = "loo" if verdict.criterion == "kfold" else verdict.criterion
     fitted = {kind: spike_model_of(fit) for kind, fit in verdict.fits.items()}

@@ -76,7 +76,7 @@ class Stepping(SpikeModel):
     """
 
     searches: ClassVar[int] = 60
-    """How many starts the search for modes climbs from."""
+    """The number of random starts in the search for modes."""
 
     def __init__(
         self, trials: SpikeTrials, history: int = 0, priors: Mapping[str, Any] | str | None = None, anchor: Any = None

@@ -56,8 +56,8 @@ def tally(verdicts: Verdicts) -> str:
     choices = [verdict.choice for verdict in verdicts.values()]
     stepping, ramping, undecided = map(choices.count, (*RIVALS, "undecided"))
     text = (
-        f"Stepping predicts new trials best in {stepping} of {counted(len(choices), 'cell')}, and ramping in {ramping}. "
-        f"The verdict is undecided in {undecided}."
+        f"Stepping is clearly the best model in {stepping} of {counted(len(choices), 'cell')}, and ramping in "
+        f"{ramping}. The verdict is undecided in {undecided}."
     )
     if verdicts.failures:
         text += f" This leaves out {counted(len(verdicts.failures), 'cell')} that could not be fitted."

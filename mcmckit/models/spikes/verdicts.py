@@ -20,7 +20,7 @@ NULLS = {"constant": "a constant rate", "course": "a fixed time course"}
 CRITERION_NAMES = {"loo": "LOO", "waic": "WAIC", "dic": "DIC", "kfold": "K-fold"}
 DECISIVE_ERRORS = 2.0
 LEAST_DIFFERENCE = 4.0
-"""Between models that predict almost alike the standard error is too small to trust, so this much is asked too."""
+"""Between models that predict almost alike the standard error is too small to trust, so a lead must exceed this too."""
 
 
 class Difference(NamedTuple):
@@ -83,7 +83,7 @@ class Verdict:
     fits : dict
         The posteriors of "stepping", "ramping", "constant" and, unless the models are the plain ones, "course".
     criterion : str
-        The one that decides.
+        The criterion that decides the verdict.
     differences : dict
         Stepping minus ramping, by each criterion. With an ending they score the spikes given the behaviour, and
         "joint" scores the spikes, the response times and the choices together, by LOO.
@@ -92,7 +92,7 @@ class Verdict:
     problems : list of str
         Reasons not to trust the fits or the criterion.
     recovery : DataFrame or None
-        On request: for data simulated from each fitted model (rows), how often each choice was made.
+        If it was asked for, the count of each verdict on cells simulated from each fitted model (rows).
     checks : DataFrame
         The checks of absolute fit, by model and check, as `check_fit` gives them.
     evidence : list

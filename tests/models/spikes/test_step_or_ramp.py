@@ -4,9 +4,9 @@ import pytest
 from scipy import stats
 
 import mcmckit as mk
+from mcmckit.models.spikes.fitting import FIRST_RUN
 from mcmckit.models.spikes.shares import EVIDENCE
 from mcmckit.models.spikes.simulation import simulate_cell
-from mcmckit.models.spikes.step_or_ramp import FIRST_RUN
 from mcmckit.models.spikes.summaries import brief_table, tally
 from mcmckit.models.spikes.verdicts import Difference, Verdict, Verdicts
 from tests.harness import assert_within_error
@@ -152,7 +152,7 @@ def test_a_decided_verdict_and_a_tally_read_as_sentences():
         "It beats a constant rate (50.0, SE 9.0) and a fixed time course (30.0, SE 4.0)."
     )
     assert tally(verdicts) == (
-        "Stepping predicts new trials best in 0 of 1 cell, and ramping in 1. The verdict is undecided in 0. "
+        "Stepping is clearly the best model in 0 of 1 cell, and ramping in 1. The verdict is undecided in 0. "
         "This leaves out 1 cell that could not be fitted."
     )
 
