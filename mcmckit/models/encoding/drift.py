@@ -11,7 +11,7 @@ SHORTEST_SPAN = 10.0
 """The least number of seconds for each basis function."""
 FEWEST_FUNCTIONS, MOST_FUNCTIONS = 4, 20
 STEPS = 10
-"""The curve is constant over short steps, of which each basis function has so many."""
+"""The curve is constant over short steps, of which each basis function has this many."""
 LEVEL = 0.001
 """The share of steady units that are taken to drift."""
 

@@ -15,7 +15,7 @@ BASES = {"cosine": raised_cosine_basis, "spline": bspline_basis}
 SPACINGS = ("log", "even")
 MOST_LAGS = 20_000
 FEWEST_LAGS = 5
-"""A filter of the usual length has at least so many lags, however wide the bins."""
+"""A filter of the usual length has at least this many lags, however wide the bins."""
 USUAL = {"stimulus": (0.25, 40), "event": (1.0, 16), "history": (0.1, 16), "coupling": (0.05, 6)}
 """For each kind of input, the last lag in seconds and the number of basis functions."""
 

@@ -32,7 +32,7 @@ class Grid(NamedTuple):
         return np.exp(points @ self._chances())
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        """Draws (quantity, draw), one from each of so many equally likely strata, in random order."""
+        """Draws (quantity, draw), one from each of this many equally likely strata, in random order."""
         total = np.cumsum(self._chances())
         cells = np.searchsorted(total, (rng.permutation(count) + rng.random(count)) / count * total[-1])
         places = np.unravel_index(cells, self.log_density.shape)

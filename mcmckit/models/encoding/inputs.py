@@ -19,7 +19,7 @@ from mcmckit.recordings.trials import SpikeTrials
 from mcmckit.recordings.windows import event_times
 
 LONGEST_HOLD = 10
-"""A regular signal has a gap where one sample lasts for more than so many steps, and so many bins."""
+"""A regular signal has a gap where one sample lasts for more than this many steps, and this many bins."""
 
 
 class Clock:

@@ -16,7 +16,7 @@ from mcmckit.numerics.arrays import Array
 from mcmckit.numerics.threads import run_jobs
 
 FEWEST_PIECES = 20
-"""With fewer trials than this, the folds are made of so many equal stretches of time."""
+"""With fewer trials than this, the folds are made of this many equal stretches of time."""
 TOTAL = "all inputs"
 
 

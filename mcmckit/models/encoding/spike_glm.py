@@ -262,7 +262,7 @@ class SpikeGLM(Model):
     def effects(self, posterior: Posterior, prob: float = 0.95) -> pd.DataFrame:
         """One row per filter, with its peak.
 
-        It is `detected` if a band that holds the whole filter with probability `prob` shows that it is not zero, or
+        A filter is `detected` if a band that holds all of it with probability `prob` shows that it is not zero, or
         not flat. It is `cut_short` if that band excludes zero at the last lag.
         """
         return bands.effects(self._fitted(posterior).design, posterior["weights"], prob)

@@ -12,11 +12,11 @@ from mcmckit.models.fmri.voxel_model import LearntPrior, VoxelModel
 from mcmckit.numerics.arrays import Array
 
 FEWEST_VOXELS, SAMPLE = 30, 768
-"""With fewer voxels nothing is learnt. Of more, so many are read, evenly spaced."""
+"""With fewer voxels nothing is learnt. Of more, this many are read, evenly spaced."""
 LEAST_SD = 0.02
 """A sample of that size can't tell a narrower prior from this."""
 UNUSUAL = 4.5
-"""A voxel whose autocorrelation is so many robust sds from the median, as in a vessel, is not drawn to the others."""
+"""A voxel whose autocorrelation is this many robust sds from the median, as in a vessel, is not drawn to the others."""
 ROUNDS, ORDER_ROUNDS = 2, 100
 
 

@@ -118,7 +118,7 @@ def read_events(path: FilePath, condition: str = "trial_type", **options: Any) -
 
 
 class Confounds(NamedTuple):
-    """Nuisance regressors with a row a scan and no gaps, and a mask of the scans to leave out."""
+    """Nuisance regressors with one row per scan and no gaps, and a mask of the scans to leave out."""
 
     regressors: pd.DataFrame
     censored: Array
@@ -203,7 +203,7 @@ def read_confounds(
 def read_series(
     path: FilePath, columns: Sequence[str] | None = None, **options: Any
 ) -> tuple[pd.DataFrame, Array | None]:
-    """A table with a row a scan and a column a region, and the scans' times if it has a `time` column."""
+    """A table with one row per scan and one column per region, and the scans' times if it has a `time` column."""
     table = _one_row_a_scan(read_table(path, **options), path)
     if (label := _find(table, "run")) and table[label].nunique() > 1:
         raise ValueError(f"{path} holds several runs. Give each its own file, so that no lag reaches across them.")

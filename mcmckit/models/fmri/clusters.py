@@ -30,7 +30,7 @@ NullMaps = Callable[[np.random.Generator, int], Array]
 
 
 class Evidence(NamedTuple):
-    """A signed statistic for each voxel, what it must pass, and a source of so many null maps (map, voxel) of it."""
+    """A signed statistic for each voxel, what it must pass, and a source of this many null maps (map, voxel) of it."""
 
     statistic: Array
     forming: float
@@ -74,7 +74,7 @@ def _clusters(maps: Array, forming: float, neighbours: Array) -> tuple[Array, Ar
 
 
 def _heaviest(evidence: Evidence, neighbours: Array, count: int, seed: int) -> Array:
-    """The mass of the heaviest cluster in each of so many null maps."""
+    """The mass of the heaviest cluster in each of this many null maps."""
     heaviest, rng, step = np.zeros(count), np.random.default_rng(seed), max(BATCH_CELLS // len(neighbours), 16)
     for first in range(0, count, step):
         maps = evidence.null_maps(rng, min(step, count - first))

@@ -24,7 +24,7 @@ class Contrast:
     """The posterior of a contrast: its mean `effect` and its `sd`, for one series or for each voxel.
 
     `draws` is None for a variational fit, whose contrasts are Gaussian. That of a group is Student's t, with this
-    sd and so many `degrees` of freedom.
+    sd and this many `degrees` of freedom.
     """
 
     effect: Any

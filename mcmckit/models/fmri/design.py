@@ -19,7 +19,7 @@ from mcmckit.numerics.arrays import Array
 DERIVATIVES = ["", " + derivative", " + derivative + dispersion"]
 RESPONSES = [*(shape + more for shape in FIXED_SHAPES for more in DERIVATIVES), "fir"]
 FIR_SECONDS = 20.0
-"""Finite impulse responses go on for so long after an event has ended."""
+"""Finite impulse responses go on for this many seconds after an event has ended."""
 SPANNED = 1e-3
 """A drift is left out if the confounds reproduce all but this share of it."""
 COSINE = re.compile(r"cosine_?\d+", re.IGNORECASE)

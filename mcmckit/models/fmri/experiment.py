@@ -22,7 +22,7 @@ from mcmckit.models.fmri.shapes import convolution
 from mcmckit.numerics.arrays import Array
 
 MEMORY_SECONDS, LEAST_ORDER, MOST_ORDER = 6.0, 3, 8
-"""By default the noise's lags reach so far back, within these orders."""
+"""By default the noise's lags reach this many seconds back, within these orders."""
 
 
 class Run(NamedTuple):
@@ -53,7 +53,7 @@ class Experiment:
         steps = [usual_step(run.times) for run in runs]
         if max(steps) > 1.01 * min(steps):
             raise ValueError(
-                f"The runs' repetition times differ ({min(steps):g} s and {max(steps):g} s). Fit them apart."
+                f"The runs' repetition times differ ({min(steps):g} s and {max(steps):g} s). Fit them separately."
             )
         self.tr = steps[0]
 

@@ -195,7 +195,7 @@ def first_level(
     executor : Executor or dask.distributed.Client, optional
         As for `sample_many`. Its workers must see the images under the same paths.
     threads : int, optional
-        Without an executor, so many subjects are in memory at once.
+        How many subjects are fitted, and so held in memory, at once. It does not apply to an executor.
     force : bool
         Whether to replace finished results of mcmckit's in `out`. No other file is ever touched.
     figures : {"svg", "pdf"}, optional

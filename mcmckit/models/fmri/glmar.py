@@ -39,7 +39,9 @@ def _witness(y: Array) -> int:
 
 
 class GLMAR(VoxelModel):
-    """y = X weights + e, with e[t] = Σᵢ ar[i] e[t - 1 - i] + Normal(0, √noise_variance), for each voxel.
+    """A general linear model with autoregressive (AR) noise, for one fMRI series or many.
+
+    y = X weights + e, with e[t] = Σᵢ ar[i] e[t - 1 - i] + Normal(0, √noise_variance), for each voxel.
 
     The likelihood is conditional on the first scans of each run, and on those just after a censored scan.
     The scans that remain are the observations. The default sampler is `MeanField`, whose fit has, in `details`,
@@ -64,7 +66,7 @@ class GLMAR(VoxelModel):
         learnt across the voxels or, with fewer than 30, is Normal(0, 1). The others are wide on the scale of each
         voxel's data.
     refit : bool
-        Whether `MeanField` mends its sds where the AR coefficients' sum may be near 1.
+        Whether `MeanField` corrects its sds where the AR coefficients' sum may be near 1.
     lead_in : int, optional
         How many scans to condition on; by default, the highest order. Fits with the same number can be compared.
     columns : list of str, optional

@@ -93,13 +93,13 @@ class Grid:
             raise ValueError(f"The mask {path} has no voxel in common with the others.")
 
     def neighbours(self, offsets: Array) -> Array:
-        """(voxel, offset): the number of the voxel that lies so far away, or -1 if the mask has none there."""
+        """(voxel, offset): the number of the voxel that lies at that offset, or -1 if the mask has none there."""
         numbers, voxels = np.full(np.add(self.mask.shape, 2), -1), self.voxels + 1
         numbers[*voxels.T] = np.arange(len(voxels))
         return np.column_stack([numbers[*(voxels + offset).T] for offset in offsets])
 
     def smooth(self, y: Array, fwhm: float, usable: Array) -> None:
-        """Blur each scan (row) in place, by a Gaussian so many mm wide at half its height, among the usable voxels."""
+        """Blur each scan (row) in place, among the usable voxels, by a Gaussian of this FWHM in mm."""
         sd, places = fwhm / np.sqrt(8 * np.log(2)) / self.voxel_size, tuple(self.voxels[usable].T)
         volume = np.zeros(self.mask.shape, y.dtype)
 

@@ -32,11 +32,11 @@ from mcmckit.numerics.arrays import Array
 from mcmckit.sampling.sample import thread_count, wants_progress
 
 FEWEST_SPARE = 3
-"""There must be so many more subjects than coefficients."""
+"""There must be this many more subjects than coefficients."""
 FEWEST_VOXELS, FEWEST_IN_A_GROUP = 30, 3
-"""Each group's own sd between subjects is learnt only from so many voxels, and so many subjects in each."""
+"""Each group's own sd between subjects is learnt only from this many voxels, and this many subjects in each."""
 OUTLYING = 3.5
-"""So many scales from the group, a subject is more likely an outlier than not."""
+"""A subject who lies this many scales from the group is more likely an outlier than not."""
 
 
 @dataclass(eq=False, repr=False)
@@ -125,7 +125,7 @@ def _problems(maps: GroupMaps) -> list[str]:
         )
     if maps.grid is not None and len(maps.contrasts) > rate * 2 ** min(subjects - 1, 60):
         found.append(
-            f"{subjects} subjects have too few patterns of signs for any cluster to reach an error rate of {rate:g} "
+            f"{subjects} subjects are too few for any cluster to reach an error rate of {rate:g} "
             f"over {len(maps.contrasts)} test(s). The maps of effects still hold."
         )
     return found

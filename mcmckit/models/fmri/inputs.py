@@ -25,7 +25,9 @@ def named_design(X: Any, columns: Sequence[str] | None, name: str = "X") -> tupl
     design = np.array(numbers(X, name), float)
     design = design[:, None] if design.ndim == 1 else design
     if design.ndim != 2 or design.size == 0:
-        raise ValueError(f"{name} must have a row a scan and a column a regressor; its shape is {design.shape}.")
+        raise ValueError(
+            f"{name} must have one row per scan and one column per regressor, not the shape {design.shape}."
+        )
     names = [str(one) for one in (getattr(X, "columns", range(design.shape[1])) if columns is None else columns)]
     if len(names) != design.shape[1]:
         raise ValueError(f"{name} has {design.shape[1]} columns, but there are {len(names)} names for them.")

@@ -25,7 +25,7 @@ from mcmckit.report.text import estimates, in_sentence
 MOST_CLUSTERS = 10
 MOST_SERIES = 6
 MOST_PICTURES = 12
-"""Beyond so many contrasts, only those with a cluster are drawn."""
+"""Beyond this many contrasts, only those with a cluster are drawn."""
 DESIGN_CAPTION = "The design. The likelihood leaves out, or is conditional on, the scans in orange."
 RESPONSE_CAPTION = "The response to a brief event, which all the conditions and voxels share."
 SUBJECT_METHOD = (
@@ -234,7 +234,7 @@ def series_report(posterior: Posterior, table: pd.DataFrame, response: Response 
     report.table(table.set_axis(table["series"] + ": " + table["contrast"]).drop(columns=["series", "contrast"]))
     if response is not None:
         report.heading("The response")
-        report.paragraph(f"{response} The effects above allow for doubt about the shape; the estimates below do not.")
+        report.paragraph(f"{response} The effects above include the shape's uncertainty; the estimates below do not.")
         _show_response(report, response)
     report.heading("Estimates")
     report.table(estimates(posterior.summary()))

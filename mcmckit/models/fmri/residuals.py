@@ -13,7 +13,7 @@ from mcmckit.numerics.arrays import Array
 BLOCK_CELLS = 2**20
 FEWEST_PATTERNS, MOST_PATTERNS, SHARE_OF_SCANS = 48, 128, 0.35
 BANDWIDTH = 0.02
-"""The task's spectrum is blurred by so many Hz."""
+"""The task's spectrum is blurred by this many Hz."""
 
 
 def span(columns: Array, censored: Array) -> Array:

@@ -15,7 +15,7 @@ STEP = 0.02
 LAGS = STEP * np.arange(-200, 2001)
 """From 4 s before a stimulus to 40 s after. The lead allows for slice timing, and for onsets that are logged late."""
 INSTANT = 2 * STEP
-"""An event of duration 0 lasts so many seconds."""
+"""An event of duration 0 lasts this many seconds."""
 BRIEF = 6.2
 """The canonical response to an event shorter than this, in seconds, never reaches the plateau of a block."""
 

@@ -28,7 +28,7 @@ TOLERANCE, MOST_STEPS = 2e-3, 500
 PROBE_CELLS, DRAW_CELLS, SOLVED_CELLS = 1e5, 5e5, 2**18
 """A large map needs few probes for its sums, and can afford few draws."""
 NOISE_MAPS = 64
-"""So many of the maps of noise are passed through the posterior mean."""
+"""This many of the maps of noise are passed through the posterior mean."""
 
 
 class SpatialFit(NamedTuple):

@@ -204,7 +204,7 @@ def fit_events(
     """One subject's effects, from scans and events. By default the shape of the response is estimated.
 
     An effect is the height of the response: the peak for one brief event, or the plateau of a block. Its sd includes
-    the doubt about the shape. Images also get a table of clusters.
+    the uncertainty of the shape. Images also get a table of clusters.
 
     Parameters
     ----------
@@ -224,19 +224,19 @@ def fit_events(
     hrf : str
         "estimated", or a fixed shape that `fmri_design` takes.
     order : int or sequence of int, optional
-        By default the AR lags cover 6 s, and number from 3 to 8.
+        The order of the autoregressive noise. By default its lags cover 6 s, with at least 3 and at most 8.
     percent : bool
         Whether effects are in percent of each voxel's mean in each run.
     smooth : float
-        Blur the images first, by a Gaussian so many mm wide at half its maximum.
+        The full width at half maximum, in mm, of a Gaussian that smooths the images first.
     spatial : bool
         Whether each contrast's map has a spatial prior, whose smoothness is learnt.
     threshold : float
-        Clusters are of effects beyond ± this.
+        Clusters are formed from effects whose size exceeds this. By default, 0.
     error_rate : float
         The chance that the table lists any cluster, in any contrast, where there is no effect. By default, 0.05.
     seed : int
-        For the maps of noise that clusters are held against.
+        The seed of the null maps with which the clusters are compared.
 
     Examples
     --------

@@ -18,7 +18,7 @@ from mcmckit.numerics.memory import require_memory
 from mcmckit.numerics.special import LOG_ROOT_2PI
 
 TILE = 64
-"""So many series at a time stay in the processor's cache."""
+"""This many series at a time stay in the processor's cache."""
 PRIOR_WIDTH = 5.0
 """The default prior sd of any pattern that the design can make, in units of the series' own spread."""
 NOISE_SHAPE, NOISE_SHARE = 1.0, 0.01

@@ -17,13 +17,13 @@ from mcmckit.posterior.factored import FactoredPosterior
 from mcmckit.posterior.factors import Factor, InverseGammaFactor, MultivariateNormalFactor
 
 TURN_WORK = 5e7
-"""Compiled code returns after about so many operations, so that Ctrl-C is heard soon."""
+"""Compiled code returns after about this many operations, so that Ctrl-C is heard soon."""
 BLOCK_CELLS = 2**21
 """About how many numbers the sums and covariances of a block hold, at most."""
 CRITERIA_CELLS = 2**19
 LONGEST_TRACE = 10_000
 SCANS_FOR_EACH_TERM = 10
-"""The factorisation needs so many spare scans for each AR coefficient, and for the noise variance."""
+"""The factorisation needs this many spare scans for each AR coefficient, and for the noise variance."""
 
 
 class VoxelFactors(Approximation):

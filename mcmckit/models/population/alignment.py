@@ -39,7 +39,9 @@ def similarity(factors: Sequence[ArrayLike], reference: Sequence[ArrayLike]) -> 
     """
     first, second = ([as_array("A matrix of factors", axis) for axis in one] for one in (factors, reference))
     if any(axis.ndim != 2 for axis in first + second) or [*map(len, first)] != [*map(len, second)]:
-        raise ValueError("Both must have one matrix (position, component) for each axis, of the same lengths.")
+        raise ValueError(
+            "Both sets of factors need one matrix (position, component) for each axis, of the same lengths."
+        )
     return float(match(first, second)[1].prod(axis=0).clip(0).sum() / max(first[0].shape[1], second[0].shape[1]))
 
 

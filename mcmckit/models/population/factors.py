@@ -29,10 +29,10 @@ class PoissonFactors(LowRankModel):
     A fit has `trial_factors`, `neuron_factors` and, for a tensor, `time_factors`, each (position, component).
     Trial and time factors average 1, so they are gains, and a neuron's factor is the mean count that the
     component gives it. The largest component comes first. On each trial, each neuron also has a gain of its
-    own, whose sd is its `private_cv`. An observation, for criteria and cross-validation, is one cell.
+    own, whose sd is its `private_cv`. An observation, for criteria and cross-validation, is one count.
 
     `MeanField` is the default, with its intervals corrected for the components' overlap; `Gibbs` is exact.
-    Gibbs is the default for a matrix of up to 50,000 cells, as only the priors tell its components apart.
+    Gibbs is the default for a matrix of up to 50,000 counts, as only the priors tell its components apart.
 
     Parameters
     ----------
@@ -40,7 +40,7 @@ class PoissonFactors(LowRankModel):
     rank : int
         The number of components. `choose_rank` compares it with lower ones.
     mask : array of bool, optional
-        True where a cell is observed. The other cells may hold anything.
+        True where a count was observed. The other counts are ignored.
     priors : dict, optional
         A `Gamma` for any of the factors. By default each is scaled to the mean count, and has a shape for each
         component, `prior_shape`, which Gibbs learns.

@@ -5,7 +5,7 @@ one neuron's private noise. A neuron that is missing from a whole trial can be p
 """
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,11 @@ class RankChoice(NamedTuple):
         return f"{self.table.round(1)}\n{self.finding}"
 
 
+def is_clear(gain: Any, se: Any) -> Any:
+    """Whether a gain in log likelihood is over two standard errors, plus 1 so that a trivial one never counts."""
+    return gain > 2 * se + 1
+
+
 def hidden_neurons(recorded: Array, share: float, rng: np.random.Generator) -> Array:
     """A random share of the recorded pairs (trial, neuron), spread evenly over the trials."""
     count = recorded.sum()
@@ -52,7 +57,7 @@ def hidden_neurons(recorded: Array, share: float, rng: np.random.Generator) -> A
 
 
 def choose(name: str, candidates: Iterable[int], most: int, score: Callable[[int], Array]) -> RankChoice:
-    """The lowest candidate within two standard errors, plus one nat, of the best.
+    """The lowest candidate that the best does not clearly beat.
 
     `score` gives a log likelihood for each held-out pair of a trial and a neuron.
     """
@@ -68,4 +73,4 @@ def choose(name: str, candidates: Iterable[int], most: int, score: Callable[[int
     totals = scores.sum(axis=1)
     errors = (scores[totals.argmax()] - scores).std(axis=1) * np.sqrt(scores.shape[1])
     table = pd.DataFrame({"score": totals, "shortfall": totals.max() - totals, "se": errors}, tried)
-    return RankChoice(int((table.shortfall <= 2 * table.se + 1).idxmax()), table.rename_axis(name))
+    return RankChoice(int(is_clear(table.shortfall, table.se).idxmin()), table.rename_axis(name))

@@ -34,7 +34,7 @@ class Correlations(NamedTuple):
 def with_leftovers(fitted: Correlations, variance: Array, sample: Array, freedom: int, prob: float) -> Correlations:
     """Add each pair's leftover to the components' correlations, if the pairs as a whole show any.
 
-    `variance` is that of the fitted correlations. `sample` has the sample correlations, with so many degrees of
+    `variance` is that of the fitted correlations. `sample` has the sample correlations, with this many degrees of
     freedom. An interval that borrowed strength from the many small leftovers would miss the few large ones, which
     are the pairs of interest. So where there are leftovers, each interval rests on its own pair's data.
     """

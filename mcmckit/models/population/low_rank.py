@@ -172,7 +172,7 @@ class LowRankModel(base.PopulationModel):
         return posterior.pooled(AVERAGED_DRAWS)
 
     def predict(self, posterior: Posterior) -> Array:
-        """The posterior mean of every cell, observed or left out."""
+        """The fitted value of every element of the data, including those that the mask leaves out."""
         draws = self._typical(posterior)
         total = np.zeros(self.data.shape)
         for values in self.each(draws):
@@ -187,9 +187,10 @@ class LowRankModel(base.PopulationModel):
         return np.hstack([self._log_density(cells, mean.mean(axis=0)[None], centre)[0] for cells, mean in blocks])
 
     def similarity(self, posterior: Posterior, other: Posterior | list[ArrayLike]) -> float:
-        """From 0 to 1: how alike a fit's factors are to another's, or to a matrix (position, component) an axis.
+        """How alike two sets of factors are, from 0 to 1.
 
-        It is the mean over best-paired components of the product of their cosines on each axis.
+        The second is another fit, or a list with one matrix (position, component) for each axis. The components are
+        matched in pairs, and the result is the mean over the pairs of the product of their cosines on each axis.
         """
         reference = [other.mean(name) for name in self.factor_names] if isinstance(other, Posterior) else other
         return alignment.similarity([posterior.mean(name) for name in self.factor_names], reference)
@@ -224,8 +225,8 @@ class LowRankModel(base.PopulationModel):
     ) -> RankChoice:
         """Fit each rank with a share of each trial's neurons held out, and score it on those.
 
-        Only what neurons share can help to predict them. The choice is the lowest rank that comes within two
-        standard errors, plus one nat, of the best. By default the ranks run from 1 to the model's own.
+        Only what neurons share can help to predict them. The choice is the lowest rank whose log likelihood is within
+        two standard errors, plus 1, of the best. By default the ranks run from 1 to the model's own.
         """
         rng, trials, sampler = np.random.default_rng(seed), len(self.data), sampler or MeanField(refine=False)
         observed = np.ones(self.data.shape, bool) if self.mask is None else self.mask

@@ -114,7 +114,7 @@ class NoiseCovariance(CovarianceModel):
     def trials_needed(self, posterior: Posterior, accuracy: float = 0.1, norm: str = "spectral") -> Array:
         """Draws (chain, draw) of how many trials the plain sample covariance needs for a relative error.
 
-        With k trials beyond one a condition, the squared error in the "frobenius" norm averages
+        If k is the number of trials minus that of conditions, the squared error in the "frobenius" norm averages
         (tr(Σ)² + tr(Σ²)) / k. In the "spectral" norm the relative error is at most about 2 √(d / k) + d / k
         for an effective dimension d: that is reached by independent neurons of equal variance.
         """

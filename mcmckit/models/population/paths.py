@@ -43,7 +43,7 @@ class PathPrior(NamedTuple):
 
     @classmethod
     def independent(cls, length: int, time_scales: Array, information: Array) -> "PathPrior":
-        """A process of variance 1 for each dimension, in as much detail as so much information a bin can show."""
+        """A process of variance 1 for each dimension, in as much detail as this information per bin can show."""
         spectra = [np.linalg.eigh(np.exp(-squared_lags(length, scale) / 2)) for scale in time_scales]
         variances = np.array([values for values, _ in spectra])
         worth = variances * np.clip(information, 0.5, 1e6)[:, None]

@@ -20,7 +20,7 @@ from mcmckit.posterior.factored import FactoredPosterior
 from mcmckit.posterior.factors import Factor, GammaFactor, PointFactor
 
 PATIENCE = 5
-"""Convergence is judged on the mean gain of so many sweeps, as one that has lost its momentum gains little."""
+"""Convergence is judged on the mean gain of this many sweeps, as one that has lost its momentum gains little."""
 
 
 def poisson_problem(model: LowRankModel, factors: list[Array], weighted: bool = False) -> kernels.PoissonProblem:

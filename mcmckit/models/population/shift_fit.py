@@ -29,7 +29,7 @@ FOLDS = 10
 WIDTHS = 0.1, 0.5, 0.8, 1.2, 2, 3, 5, 8, 12
 """The sds, in coefficients, by which a template may be smoothed. The first leaves it as it is."""
 SHARPEST = 0.6
-"""The grid can't place a peak whose sd is less than so many of its steps."""
+"""The grid can't place a peak whose sd is less than this many of its steps."""
 ALL = slice(None)
 
 

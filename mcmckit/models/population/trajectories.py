@@ -12,7 +12,7 @@ from mcmckit.diagnostics.intervals import check_prob
 from mcmckit.interface.mean_field import MeanFieldView
 from mcmckit.interface.model import ModelWarning
 from mcmckit.models.counts import refuse_rates
-from mcmckit.models.population.held_out import RankChoice, choose, hidden_neurons
+from mcmckit.models.population.held_out import RankChoice, choose, hidden_neurons, is_clear
 from mcmckit.models.population.paths import times
 from mcmckit.models.population.trajectory_fit import PathFit, TrajectoryUpdates
 from mcmckit.models.population.trajectory_model import MOST_DIMENSIONS, TrajectoryModel, padded
@@ -38,10 +38,10 @@ class Bands(NamedTuple):
 class Trajectories(TrajectoryModel):
     """Poisson counts whose log rates follow a few smooth paths, which differ from trial to trial.
 
-    A cell's log rate is `baseline[time, neuron] + trajectory[trial, time] @ loadings[neuron]`. The loadings are
-    orthonormal, and the dimension whose trajectories vary most comes first. The trajectories mix as many Gaussian
-    processes, and `time_scale` has those processes' own, in bins, the shortest first. The model also learns the
-    shapes that trials have in common, without being told their conditions. It is fitted by `MeanField`.
+    The log rate is `baseline[time, neuron] + trajectory[trial, time] @ loadings[neuron]`. The loadings are
+    orthonormal, and the dimension whose trajectories vary most comes first. The dimensions are mixtures of the same
+    number of Gaussian processes, whose time scales are in `time_scale`, in bins, the shortest first. The model also
+    learns the shapes that trials have in common, without being told their conditions. It is fitted by `MeanField`.
 
     An observation, for criteria and cross-validation, is one neuron on one trial.
 
@@ -52,7 +52,7 @@ class Trajectories(TrajectoryModel):
     dimensions : int, optional
         By default 8, or the number of neurons if that is less. `choose_dimensions` compares it with lower numbers.
     mask : array of bool, or a list of them, optional
-        True where a cell is observed. The other cells may hold anything.
+        True where a count was observed. The other counts are ignored.
     family : "poisson" or "gaussian"
         Gaussian values, such as fluorescence, have no log link, and a `noise_sd` for each neuron.
     priors : dict, optional
@@ -75,7 +75,7 @@ class Trajectories(TrajectoryModel):
         return TrajectoryUpdates(self)
 
     def rate_bands(self, posterior: Posterior, prob: float = 0.95) -> Bands:
-        """The expected count of every cell, observed or not, with a central interval that allows for the loadings."""
+        """The expected counts, observed or not, with central intervals that include the loadings' uncertainty."""
         self.check_fit(posterior)
         check_prob(prob)
         assert isinstance(posterior, FactoredPosterior)
@@ -93,7 +93,7 @@ class Trajectories(TrajectoryModel):
         return Bands(np.exp(centre + by_path / 2), np.exp(centre - reach), np.exp(centre + reach))
 
     def predict(self, posterior: Posterior) -> Array:
-        """The expected count of every cell (trial, time, neuron), observed or left out."""
+        """The expected counts (trial, time, neuron), including those that the mask leaves out."""
         return self.rate_bands(posterior).mean
 
     def score(self, posterior: Posterior) -> Array:
@@ -134,9 +134,9 @@ class Trajectories(TrajectoryModel):
     ) -> RankChoice:
         """Fit each number of dimensions with a share of each trial's neurons held out, and score it on those.
 
-        The choice, in `.rank`, is the lowest number within two standard errors, plus one nat, of the best. By
-        default the numbers run from 1 to the model's own. The table's `gain` is the score above that of the same
-        fit's average over trials. You are warned unless it is clear, as even pure noise is given one dimension.
+        The choice, in `.rank`, is the lowest number whose log likelihood is within two standard errors, plus 1, of the
+        best. By default the numbers run from 1 to the model's own. The table's `gain` is the score above that of the
+        same fit's average over trials. You are warned unless it is clear, as even pure noise is given one dimension.
         """
         rng, recorded = np.random.default_rng(seed), self.recorded
         hidden = hidden_neurons(recorded, held_out, rng)[recorded]
@@ -163,4 +163,4 @@ class Trajectories(TrajectoryModel):
 def trials_differ(choice: RankChoice) -> bool:
     """Whether the chosen trajectories predict held-out neurons clearly better than their average does."""
     gain, se = choice.table.loc[choice.rank, ["gain", "gain_se"]]
-    return bool(gain > 2 * se + 1)
+    return bool(is_clear(gain, se))

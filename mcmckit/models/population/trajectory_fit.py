@@ -56,7 +56,7 @@ class TrajectoryUpdates(MeanFieldView):
     def problems(self, posterior: FactoredPosterior) -> list[str]:
         if len(posterior.details["owner"]) < MOST_WEIGHTS:
             return []
-        return [f"The paths have more detail than {MOST_WEIGHTS} weights hold. Use shorter trials or fewer dimensions."]
+        return [f"The paths need over {MOST_WEIGHTS} basis functions. Use shorter trials or fewer dimensions."]
 
 
 class PathFit(base.NewtonApproximation):

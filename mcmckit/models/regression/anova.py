@@ -16,13 +16,12 @@ MOST_LEVELS = 8
 
 
 class Anova(Regression):
-    """A regression in which each level of a factor gets a deflection from the grand mean.
+    """A hierarchical ANOVA, in which each level of a factor has a deflection: its difference from the grand mean.
 
-    A term's deflections are what the terms before it can't fit. So a factor's sum to zero, a crossed interaction's
-    do so along each factor, and those of `a:b` in `a / b` do so within each level of `a`. They share a prior whose
-    sd, `<term>_sigma`, is itself estimated, which shrinks them together in place of a correction for multiple
-    comparisons. `<term>_effect_size` is their root mean square over `sigma`: Cohen's f. The arguments are
-    those of `Regression`.
+    A factor's deflections sum to zero. Those of a crossed interaction sum to zero along each factor, and those of `a:b`
+    in `a / b` do so within each level of `a`. A term's deflections share a prior whose sd, `<term>_sigma`, is
+    estimated. That shrinks them together, so no correction for multiple comparisons is needed. `<term>_effect_size` is
+    Cohen's f, their root mean square divided by `sigma`. The arguments are those of `Regression`.
 
     Examples
     --------

@@ -47,7 +47,7 @@ def _related_trials(model: Regression, signed: Array, rng: np.random.Generator) 
     for group in groups:
         lacking = [name for name in ("boundary", "delay") if group not in groups_of(model, [name])]
         if lacking and err_together(times, cells_of(model, group), len(groups)):
-            finding = f"Trials with the same {' and '.join(group)} are slow or fast together, beyond what was fitted."
+            finding = f"Trials with the same {' and '.join(group)} tend to be all slower or all faster than the fit."
             term = f"(1 | {':'.join(map(as_written, group))})"
             return [Misfit("Related rows", finding, f"Add {term} to the formula for {' and for '.join(lacking)}.")]
     # A drift changes the times too, so they are looked at only once the drifts are right.

@@ -56,7 +56,7 @@ def as_known(values: pd.Series, known: Sequence[str]) -> Array:
 
 
 def too_many_levels(levels: int, rows: int) -> bool:
-    """Whether text has so many different values that it is hardly meant as a factor."""
+    """Whether text has too many different values to be meant as a factor."""
     return levels > max(rows / 2, 20)
 
 

@@ -31,7 +31,9 @@ SETTINGS = ("value", "by", "paired", "groups", "dropped")
 
 
 class GroupComparison(GraphModel):
-    """Groups with their own `mean` and `sd`, under Student-t noise with a shared `df`, so outliers count for little.
+    """A comparison of two or more groups, which is the Bayesian counterpart of a t-test (Kruschke's BEST).
+
+    Each group has its own `mean` and `sd`. The noise is Student-t with a shared `df`, so outliers count for little.
 
     For each pair of groups it reports `difference` (of means, the first minus the second), `sd_difference`
     and `effect_size` (the difference over the root mean square of the two sds).

@@ -128,7 +128,8 @@ def contrast(
         A factor; an interaction such as "group:phase", whose cells are tuples of levels; or a covariate, whose levels
         are any values. A covariate in an interaction, as in "group:dose", asks for a contrast of its slopes.
     first, second : levels, or lists of levels
-        The contrast is the first's mean minus the second's. Or `first` alone is a dict of weights that sum to zero.
+        The contrast is the mean of `first` minus that of `second`. Or give only `first`, as a dict of weights that
+        sum to zero.
     within : dict, or names, optional
         Levels to hold other predictors at, such as {"group": "control"}; or names, for a contrast at each level.
     scale : {"link", "response"}

@@ -33,7 +33,7 @@ UNCHECKED = ("categorical", "von_mises", "beta_binomial")
 
 
 def misfits(posterior: Posterior) -> list[Misfit]:
-    """What a regression's residuals show that it misses, each with the formula or family that would mend it.
+    """List the ways in which a regression fails to fit its data, each with the formula or family that would mend it.
 
     It looks for a missing group effect, a curved trend, overdispersion, excess zeros, unequal spreads, skew and heavy
     tails; for values that pile up at a limit; and for levels whose data only bound their effect. In a diffusion

@@ -47,8 +47,8 @@ def related_rows(
             term = level if table[factor].nunique() == 2 or not holds_numbers(table[factor]) else f"C({level})"
             yield Misfit(
                 "Related rows",
-                f"Rows with the same {' and '.join([*group, factor])} err together, so the intervals for {factor} "
-                "are too narrow.",
+                f"Rows with the same {' and '.join([*group, factor])} have correlated residuals, so the intervals for "
+                f"{factor} are too narrow.",
                 f"If each {factor} has its own {group[-1]} under the same names, write {level}:{name} for {name} in "
                 f"the group terms. Otherwise let the effect vary, as in ({term} | {name}){where}.",
             )

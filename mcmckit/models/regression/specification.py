@@ -123,7 +123,7 @@ class Specification:
         left, family = self.left, self.family_name
         if (left.trials is None) == (family in ("binomial", "beta_binomial")):
             raise ValueError(
-                "The binomial family, and no other but beta_binomial, takes a response written p(successes, trials)."
+                "The binomial and beta_binomial families, and no others, need a response written p(successes, trials)."
             )
         if (left.choice is None) == (family == "wiener"):
             raise ValueError("The wiener family, and no other, takes a response written choice_time(choice, time).")

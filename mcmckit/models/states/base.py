@@ -56,7 +56,7 @@ class StatesModel(GraphModel):
         if design.bin_width not in (None, width := getattr(sequences, "bin_width", design.bin_width)):
             raise ValueError(f"The model is for bins of {design.bin_width} s, not {width} s.")
         if bool(design.animals) != (animals is not None):
-            raise ValueError("Give animals for the new sequences if, and only if, the model has them.")
+            raise ValueError("New sequences need animals if the model was given animals, and must have none otherwise.")
         data, own, drivers, names = read(design.family, sequences, inputs, transition_inputs, animals)
         matched = design.units.matched(data), design.inputs.matched(own), design.drivers.matched(drivers)
         return self.changed(design.series(*matched, names))
@@ -87,7 +87,7 @@ class StatesModel(GraphModel):
         return self.graph.observations[DATA].distribution  # type: ignore[return-value]
 
     def draws_of(self, fit: Fit, most: int, repeat: bool = False) -> dict[str, Array]:
-        """So many draws from a fit of a model like this one. If it has fewer, they can `repeat`."""
+        """Some draws from a fit of a model like this one. With `repeat`, they are reused if the fit has too few."""
         if not isinstance(fit, Posterior | Mapping):
             raise ValueError(f"fit must be a posterior or a value for each parameter, not {type(fit).__name__}.")
         if isinstance(fit, Posterior) and any(

@@ -29,7 +29,7 @@ from mcmckit.numerics.memory import require_memory
 DATA = "sequences"
 INTERNAL = frozenset({"coefficients", "animal_coefficients", "next_state", "switch_coefficients"})
 STICKINESS = 4.0
-"""The prior of a row of the transition matrix is worth so many stays, and one of each switch. With less, a rare
+"""The prior of a row of the transition matrix is worth this many stays, and one of each switch. With less, a rare
 switch's log probability has a long tail, in which chains mix slowly."""
 
 

@@ -75,7 +75,7 @@ class StateChecks:
 
 
 def check_states(model: HiddenStates, fit: Fit, draws: int = 60, seed: int = 1) -> StateChecks:
-    """Look for signs that fitted states are not states: gradual change, odd dwell times, or a state to spare.
+    """Look for signs that the fitted states mislead: gradual change, unexpected dwell times, or a redundant state.
 
     `fit` is a posterior, or `model.best_mode()`.
 

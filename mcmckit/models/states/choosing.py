@@ -23,7 +23,7 @@ from mcmckit.numerics.threads import run_jobs
 from mcmckit.sampling.sample import thread_count, wants_progress
 
 FEWEST_PIECES = 20
-"""Sequences are cut until there are so many, since the standard errors come from their spread."""
+"""Sequences are cut until there are this many, since the standard errors come from their spread."""
 SHORTEST_PIECE = 5
 LEVEL = 0.01
 """How often a model that predicts no better than another is found to be clearly better."""
@@ -99,8 +99,9 @@ def choose_states(
 ) -> StateChoice:
     """Choose the number of hidden states by cross-validation over sequences, against a null with no states.
 
-    Each fit is a best mode, and nothing is random. The model's own number of states does not matter. Numbers are
-    tried from 1 up to `most`, or until two more states have brought no clear gain. Few sequences are cut into pieces.
+    Each candidate is scored at its best mode, and nothing is random. The model's own number of states does not matter.
+    Numbers are tried from 1 up to `most`, or until two more states have brought no clear gain. If there are fewer than
+    20 sequences, they are first cut into pieces.
 
     Examples
     --------

@@ -19,7 +19,7 @@ from mcmckit.models.states.series import from_table, visits
 from mcmckit.numerics.arrays import Array
 
 MANY_STEPS = 20_000
-"""With so many steps the posterior is nearly Gaussian, and a shorter warm-up does."""
+"""With this many steps the posterior is nearly Gaussian, and a shorter warm-up does."""
 
 
 class HiddenStates(StatesModel):

@@ -62,7 +62,7 @@ class Modes(NamedTuple):
 class Search:
     """It ends once `arrivals` climbs have reached the highest top, and a round has failed to better that.
 
-    It takes at most so many `rounds`.
+    It takes at most this many `rounds`.
     """
 
     def __init__(self, model: StatesModel, arrivals: int = 3, rounds: int = 30, seed: int = 0) -> None:
