@@ -30,9 +30,10 @@ class RankChoice(NamedTuple):
         if best == self.rank:
             more = " No higher number was tried, and one may do better." * int(best == self.table.index[-1])
             return f"Of the numbers tried, {best} predicted held-out neurons best.{more}"
+        doubt = " The data leave that higher number open." * int(shortfall > 2)
         return (
-            f"The lowest number that predicted held-out neurons not clearly worse than the best is {self.rank}. "
-            f"With {best}, the log likelihood was higher by {shortfall:,.1f} (SE {se:,.1f}), so there may be more."
+            f"The choice is {self.rank}, the lowest number that predicted held-out neurons not clearly worse than the "
+            f"best. With {best}, the log likelihood was higher by {shortfall:,.1f} (SE {se:,.1f}).{doubt}"
         )
 
     def __str__(self) -> str:
