@@ -148,16 +148,19 @@ class _Ground:
         shape = effect.support.free_shape(effect.value.shape)
         pull = constant(information * self.point[own] + np.clip(np.nan_to_num(self.slopes[own]), -steepest, steepest))
         for leader, changes in links.items():
-            link, moves = changes[:, own].T * (information > 0)[:, None], leader.value - self.values[leader.value]
+            link = changes[:, own].T * (information > 0)[:, None]
+            moves = self._unit(leader) * leader.value - self.values[leader.value]
             rows, columns = link.nonzero()
             if 8 * rows.size > link.size:
                 pull += link @ moves.reshape(-1)
             elif rows.size:
                 pull += structure.Scatter(rows, own.shape)(link[rows, columns] * structure.take(moves, columns))
-        gain = self._gain(effect)
-        # What the data say of a score is what they say of the effect, in units of its sd.
-        unit = self._growth(self.scores[effect]) if effect in self.scores else constant(1.0)
+        gain, unit = self._gain(effect), self._unit(effect)
         return Evidence(gain * unit**2 * information.reshape(shape), gain * unit * pull.reshape(shape))
+
+    def _unit(self, unknown: Unknown) -> Expr:
+        """What one unit of it means to the data, relative to the pilot's point. For a score, that grows with its sd."""
+        return self._growth(self.scores[unknown]) if unknown in self.scores else constant(1.0)
 
     def _growth(self, quantity: Expr) -> Expr:
         """A quantity over its value at the pilot's point."""

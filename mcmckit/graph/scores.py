@@ -8,20 +8,19 @@ from collections.abc import Collection, Iterable
 
 from mcmckit.graph import structure
 from mcmckit.graph.centring import parents_of
-from mcmckit.graph.distributions.classical import Gaussian
-from mcmckit.graph.distributions.unbounded import Normal
 from mcmckit.graph.elementwise import exp, multiply
 from mcmckit.graph.expression import Expr, in_order, inputs_of, substitute
+from mcmckit.graph.likeness import likeness
 from mcmckit.graph.matrices import Linear
 from mcmckit.graph.simplify import is_positive
-from mcmckit.graph.supports import Interval, Support
+from mcmckit.graph.supports import Interval, Support, is_real_line
 from mcmckit.graph.terms import Term, Unknown
 
 
 def scores_among(unknowns: Collection[Unknown], terms: Iterable[Term]) -> dict[Unknown, Expr]:
-    """Each array with a fixed normal prior that is used only as a multiple of one sd, with that sd."""
+    """Each array with a fixed, bell-shaped prior that is used only as a multiple of one sd, with that sd."""
     roots = [unknown for unknown in unknowns if unknown.is_plain and not parents_of(unknown)]
-    scores = [u for u in roots if u.value.size > 1 and isinstance(u.distribution, Normal | Gaussian)]
+    scores = [u for u in roots if u.value.size > 1 and is_real_line(u.support) and likeness(u.distribution)]
     if not scores:
         return {}
     arguments = [argument for term in terms for argument, _ in term.distribution.arguments()]

@@ -1,6 +1,6 @@
 """What Pathfinder, ADVI and Laplace's approximation share: Gaussians, corrected by importance sampling.
 
-Each method fits a Gaussian on the unconstrained scale, from the starts that chains would have. Draws from those
+Each method fits a Gaussian in the coordinates that NUTS uses, from the starts that chains would have. Draws from those
 Gaussians are weighted by the ratio of the posterior's density to theirs, and resampled. The tail of the weights says
 whether that worked: Pareto k is below 0.7 if it did (Yao, Vehtari, Simpson and Gelman 2018, ICML).
 """
@@ -93,7 +93,7 @@ class GaussianApproximation(Solver):
         """Refuse too many parameters."""
 
     def solve(self, model: Model, run: Run) -> Posterior:
-        density, chains, rng = model.density(), len(run.streams), run.streams[0]
+        density, chains, rng = model.density().recentred(), len(run.streams), run.streams[0]
         count = chains * run.length.draws
         self.check_size(density.size)
         require_memory(40.0 * count * density.size, "These draws")

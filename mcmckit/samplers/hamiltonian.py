@@ -92,7 +92,17 @@ def round_leapfrog(target: Target, metric: Metric, point: Point, step_size: floa
     It then turns position into momentum by the angle 2 atan(step_size / 2), where plain steps would trace an ellipse.
     So the error in the energy comes only from what the metric has not whitened.
     """
-    _kick_drift_kick(target, metric, point, step_size, step_size / (1 + step_size * step_size / 4))
+    shortening = 1 + step_size * step_size / 4 if metric.whitens else 1.0
+    _kick_drift_kick(target, metric, point, step_size, step_size / shortening)
+
+
+@kernel
+def is_far_out(point: Point) -> bool:
+    """Whether the force is far stronger than a standard Gaussian's, as it is while a chain falls from a poor start.
+
+    A shortened drift would misjudge all the energy that such a fall releases, so warm-up then takes plain steps.
+    """
+    return dot(point.force, point.force) > 4 * (point.force.size + 10)
 
 
 @kernel

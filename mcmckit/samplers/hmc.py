@@ -17,7 +17,16 @@ from mcmckit.numerics.arguments import whole
 from mcmckit.numerics.arrays import Matrix, Vector
 from mcmckit.numerics.jit import kernel
 from mcmckit.samplers.acceptance import accept, acceptance_probability
-from mcmckit.samplers.hamiltonian import Point, copy_point, draw_momentum, energy, evaluate, point_at, round_leapfrog
+from mcmckit.samplers.hamiltonian import (
+    Point,
+    copy_point,
+    draw_momentum,
+    energy,
+    evaluate,
+    is_far_out,
+    point_at,
+    round_leapfrog,
+)
 from mcmckit.samplers.metric import Metric, diagonal_metric, fit_metric
 from mcmckit.samplers.nuts import DIVERGENCE
 from mcmckit.samplers.step_size import StepSize, learn, restart
@@ -91,6 +100,7 @@ class HmcMove(Move):
         current, end = self.current, self.end
         if self.stale or self.new_metric:
             evaluate(self.target, self.metric, current)
+        self.metric.whitens = not (self.tuning and is_far_out(current))
         if self.new_metric:
             restart(self.step_size, 0.7)
         self.stale = self.new_metric = False

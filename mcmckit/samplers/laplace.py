@@ -12,8 +12,8 @@ from mcmckit.samplers.approximation import GaussianApproximation, require_dense
 class LaplaceApproximation(GaussianApproximation):
     """The Gaussian at the posterior's mode, on the unconstrained scale, for any model with a density.
 
-    The fit warns if `post.info["pareto_k"]` says that it can't be trusted, as it will for a centred hierarchy, which
-    has no mode.
+    The fit warns if `post.info["pareto_k"]` says that it can't be trusted, as it will if the mode is far from
+    the posterior's mass.
 
     Parameters
     ----------

@@ -33,6 +33,8 @@ class Metric(Record):
     stretch: Vector
     along: Vector
     """Room for a vector's component along each direction."""
+    whitens: bool = True
+    """Whether the posterior may be taken for nearly round where the chain now is."""
 
 
 @kernel

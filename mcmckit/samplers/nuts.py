@@ -16,7 +16,16 @@ from mcmckit.interface.search.climbing import local_scale
 from mcmckit.interface.step import Move
 from mcmckit.numerics.arrays import Vector
 from mcmckit.numerics.jit import kernel
-from mcmckit.samplers.hamiltonian import Point, copy_point, draw_momentum, energy, evaluate, point_at, round_leapfrog
+from mcmckit.samplers.hamiltonian import (
+    Point,
+    copy_point,
+    draw_momentum,
+    energy,
+    evaluate,
+    is_far_out,
+    point_at,
+    round_leapfrog,
+)
 from mcmckit.samplers.metric import diagonal_metric, fit_metric, has_settled
 from mcmckit.samplers.refinement import MOST_HALVINGS, Stepper, advance
 from mcmckit.samplers.step_size import SETTLED, StepSize, heed_divergence, learn, restart
@@ -220,6 +229,7 @@ class NutsMove(Trajectory):
     def step(self, rng: np.random.Generator) -> None:
         if self.stale or self.new_metric:
             evaluate(self.stepper.target, self.stepper.metric, self.current)
+        self.stepper.metric.whitens = not (self.tuning and is_far_out(self.current))
         if self.new_metric:
             restart(self.step_size, find_step_size(self, rng))
         self.stale = self.new_metric = False

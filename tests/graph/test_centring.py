@@ -81,6 +81,50 @@ def test_other_products_are_not_taken_for_scores(use):
     assert not scores_among(g.unknowns.values(), g.terms)
 
 
+def test_scores_at_two_levels_are_recentred():
+    animal, rng = np.repeat(np.arange(6), 4), np.random.default_rng(1)
+    y = rng.normal(0, 0.7, 6)[animal] + rng.normal(0, 0.4, 24)
+    g = mk.Graph()
+    between, within = (g.param(name, mk.HalfNormal(sd=1)) for name in ("between", "within"))
+    animals = g.param("mu", mk.Normal(mean=0, sd=5)) + between * g.param("a", mk.Normal(mean=0, sd=1), shape=6)
+    g.observe("y", mk.Normal(mean=animals[animal] + within * g.param("b", mk.Normal(mean=0, sd=1), 24), sd=0.05), y)
+
+    def covariance(between, within):
+        return 25 + between**2 * (animal[:, None] == animal) + (within**2 + 0.05**2) * np.eye(24)
+
+    check(g, ["between", "within"], on_grid(covariance, y, stats.halfnorm(), stats.halfnorm()))
+
+
+def test_scores_with_heavy_tails_are_recentred():
+    """The data give each effect almost exactly, so the scale's likelihood is that of Student's t."""
+    y, logs = np.random.default_rng(1).standard_t(3, 12), np.linspace(-4, 3, 500)
+    g = mk.Graph()
+    effects = g.param("tau", mk.HalfNormal(sd=2)) * g.param("z", mk.StudentT(df=3, loc=0, scale=1), shape=12)
+    g.observe("y", mk.Normal(mean=effects, sd=0.01), y)
+    weights = stats.t.pdf(y[:, None], 3, 0, np.exp(logs)).prod(axis=0) * stats.halfnorm.pdf(np.exp(logs), 0, 2)
+    check(g, ["tau"], moments_of(logs, weights * np.exp(logs)))
+
+
+def moments_of(points, weights):
+    mean = np.average(points, weights=weights)
+    return mean, np.sqrt(np.average((points - mean) ** 2, weights=weights))
+
+
+@pytest.mark.parametrize("kind", ["gamma", "beta"])
+def test_rounding_at_a_huge_shape_makes_no_false_peak(kind):
+    g, y = mk.Graph(), [6, 14, 10, 13, 12, 15, 12, 9]
+    shape, mean = g.param("spread", mk.Uniform(lower=0, upper=1)) ** -2, g.param("mean", mk.Beta(alpha=1, beta=1))
+    priors = {
+        "gamma": mk.Gamma(shape=shape, rate=shape / mean),
+        "beta": mk.Beta(alpha=shape * mean, beta=shape * (1 - mean)),
+    }
+    g.observe("y", mk.Poisson(rate=20 * g.param("x", priors[kind], shape=8)), y)
+    for seed in range(10):
+        with pytest.warns(mk.SamplingWarning):
+            post = mk.sample(g, mk.NUTS(max_depth=3), draws=8, warmup=8, seed=seed)
+        assert post.stats["lp"].max() < 0 and np.median(post["spread"]) > 1e-5
+
+
 def test_a_tiny_group_sd_makes_no_false_plateau():
     density = schools("centred").density().recentred()
     position = density.encode({"mu": np.array([4.0]), "tau": np.array([1e-25]), "theta": np.full((1, 8), 4.0)})[0]

@@ -97,9 +97,23 @@ def test_a_density_with_no_gradient_and_a_wall(method):
 
 
 @each_method
+def test_a_hierarchy_keeps_the_neck_of_its_funnel(method):
+    y, taus = np.random.default_rng(0).normal(0, 1.05, 40), np.linspace(0, 3, 3000)
+    g = mk.Graph()
+    effects = g.param("effects", mk.Normal(mean=0, sd=g.param("tau", mk.HalfNormal(sd=2))), shape=40)
+    g.observe("y", mk.Normal(mean=effects, sd=1), y)
+    weights = stats.norm.pdf(y[:, None], 0, np.hypot(1, taus)).prod(axis=0) * stats.halfnorm.pdf(taus, 0, 2)
+    mean = np.average(taus, weights=weights)
+    with warnings.catch_warnings(action="ignore", category=mk.SamplingWarning):
+        post = mk.sample(g, method(), seed=1)
+    assert_moments(post["tau"], mean, np.sqrt(np.average((taus - mean) ** 2, weights=weights)))
+
+
+@each_method
 def test_a_funnel_is_reported_and_stays_so_when_saved(method, tmp_path):
     g = mk.Graph()
-    effects = g.param("effects", mk.Normal(mean=0, sd=g.param("tau", mk.HalfCauchy(scale=5))), shape=30)
+    # With a scale of its own, the effect is not recentred.
+    effects = g.param("effects", mk.Normal(mean=0, sd=g.param("tau", mk.HalfCauchy(scale=5))), shape=30, scale=2)
     g.observe("y", mk.Normal(mean=effects, sd=10), np.linspace(-15, 15, 30))
     with pytest.warns(mk.SamplingWarning, match="Pareto k .* use NUTS"):
         post = mk.sample(g, method(), seed=1)

@@ -116,3 +116,15 @@ def test_a_funnel_is_reported_as_divergences():
     with pytest.warns(mk.SamplingWarning) as caught:
         post = mk.sample(g, mk.NUTS(recentre=False), seed=1)
     assert any(f"{post.stats['diverging'].sum()} of 4000 draws diverged" in str(w.message) for w in caught)
+
+
+@pytest.mark.parametrize("sampler", [mk.NUTS(), mk.Gibbs()])
+def test_a_chain_falls_from_a_start_far_out(sampler):
+    """At the start, each expected count is thousands of times too large."""
+    counts = np.random.default_rng(0).poisson(10, 20)
+    g = mk.Graph()
+    log_rates = g.param("log_rates", mk.Flat(), shape=20)
+    g.observe("counts", mk.Poisson(rate=1e6 * mk.exp(log_rates + 0.5 * log_rates.mean())), counts)
+    g.derive("total", 1e6 * mk.exp(log_rates + 0.5 * log_rates.mean()).sum())
+    post = mk.sample(g, sampler, init={"log_rates": 0}, warmup=500, draws=500, seed=1)
+    assert_distribution(post["total"], stats.gamma(counts.sum()))

@@ -22,6 +22,8 @@ from mcmckit.numerics.arrays import Array, Shape
 FLOATS = np.finfo(float)
 LARGE = 1e6
 """Past this shape or count, the terms of a textbook log density cancel to fewer than 8 decimals."""
+NO_DIGITS_LEFT = 1e14
+"""Unknown shapes may not add up to more, since a search would find false peaks in the total's rounding noise."""
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -290,7 +292,9 @@ class Distribution:
         if self._known_to_be_large(x):
             result = structure.broadcast(self.accurate_formula(x), self.batch_of(x)).sum()
         else:
-            result = self.formula_total(x)
+            result, magnitude = self.formula_total(x), self.magnitude(x)
+            if not magnitude.is_constant:
+                conditions.append(structure.broadcast(magnitude, self.batch_of(x)).sum() < NO_DIGITS_LEFT)
         for condition in conditions:
             result += ops.where(condition.sum() > condition.size - 0.5, 0.0, -np.inf)
         return result
