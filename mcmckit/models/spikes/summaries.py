@@ -44,7 +44,6 @@ def _brief_row(verdict: Verdict) -> dict[str, str]:
         **{f"over {null}": str(difference) for null, difference in verdict.over_nulls.items()},
         "fits": "both" if len(fitting) > 1 else next(iter(fitting), "neither"),
         "trials": str(row["trials"]),
-        "spikes/s": f"{row['rate']:.3g}",
         "R-hat": r_hat_text(max(row[f"{kind}_r_hat"] for kind in RIVALS)),
         "ESS": ess_text(min(row[f"{kind}_ess"] for kind in RIVALS)),
         "flagged": "yes" if verdict.problems else "no",

@@ -95,14 +95,7 @@ def test_a_rounded_difference_gives_the_verdict_of_the_exact_one(difference, tex
 
 
 def test_the_table_does_not_round_a_fit_into_convergence(monkeypatch):
-    row = {
-        "trials": 9,
-        "rate": 20,
-        "stepping_r_hat": 1.0102,
-        "ramping_r_hat": 1.0,
-        "stepping_ess": 900,
-        "ramping_ess": 399.7,
-    }
+    row = {"trials": 9, "stepping_r_hat": 1.0102, "ramping_r_hat": 1.0, "stepping_ess": 900, "ramping_ess": 399.7}
     monkeypatch.setattr(Verdict, "row", lambda self: row)
     verdicts = Verdicts()
     verdicts["a"] = Verdict({}, "loo", {"loo": Difference(9, 1)}, Difference(9, 1), [])
