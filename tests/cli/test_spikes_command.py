@@ -61,11 +61,11 @@ def test_the_report_warns_of_trials_in_no_known_order(tmp_path, capsys):
     assert "order of recording is not known" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 
-def test_units_together(capsys):
-    assert (
-        main([*COMMAND, *SHORT, "--together", "--plain", "--ending", "bounds", "--choice", "side", "--unit", "a", ODD])
-        == 0
-    )
+def test_units_together(tmp_path, capsys):
+    ending = ["--ending", "bounds", "--choice", "side"]
+    assert main([*COMMAND, *SHORT, *ending, "--together", "--plain", "--unit", "a", ODD, "--out", "out"]) == 0
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert all(f"In the {kind} model, &quot;up&quot; is the choice" in page for kind in ("stepping", "ramping"))
     printed = capsys.readouterr().out
     assert "rate_up[a]" in printed
     assert "LOO difference" in printed.partition("\n")[0]

@@ -248,10 +248,10 @@ class FullModel(SpikeModel):
 
     def __str__(self) -> str:
         parts = ["gains, non-Poisson counts and spike history"] * self.has_nuisances
+        parts += [f'trials that the decision ends ("up" is the choice {self.up_choice})'] * bool(self.ending)
         parts += [f"{name} {value}" for name, value in self.options.items() if name in ("link", "baseline") and value]
         described = f", with {', '.join(parts)}" if parts else ""
-        ending = f'\nThe decision ends each trial, and "up" is the choice {self.up_choice}.' if self.ending else ""
-        return f"{type(self).__name__} model of spike counts{described}{ending}\n{str(self.trials)[1:-1]}"
+        return f"{type(self).__name__} model of spike counts{described}\n{str(self.trials)[1:-1]}"
 
 
 def _states(entries: Array, trial: Array, rng: np.random.Generator) -> Array:

@@ -14,7 +14,6 @@ import pandas as pd
 from scipy.special import softmax
 
 from mcmckit.diagnostics.intervals import hdi
-from mcmckit.io.words import counted
 from mcmckit.numerics.arrays import Array
 
 KINDS = ("stepping", "ramping", "neither")
@@ -53,9 +52,10 @@ class Shares:
     def __repr__(self) -> str:
         means = [f"{mean:.0%}" for mean in self.summary["mean"]]
         ranges = [f"{low:.0%} to {high:.0%}" for low, high in self.summary[["hdi_low", "hdi_high"]].to_numpy()]
+        cells = "this cell" if len(self.cells) == 1 else f"these {len(self.cells):,} cells"
         return (
-            f"From {counted(len(self.cells), 'cell')}, we estimate that {means[0]} of the population step (95% HDI "
-            f"{ranges[0]}), {means[1]} ramp ({ranges[1]}) and {means[2]} do neither ({ranges[2]})."
+            f"Of the population behind {cells}, we estimate that {means[0]} step (95% HDI {ranges[0]}), "
+            f"{means[1]} ramp ({ranges[1]}) and {means[2]} do neither ({ranges[2]})."
         )
 
 

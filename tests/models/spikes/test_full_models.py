@@ -154,7 +154,7 @@ def test_rows_stand_for_the_order_only_with_a_warning_if_the_ids_are_text():
 @pytest.mark.parametrize("kind", [mk.FullStepping, mk.FullRamping, mk.Race])
 def test_a_model_says_which_choice_is_up(kind, choice):
     model = kind(mk.SpikeTrials.from_counts([[0, 2, 3], [0, 0, 0]], choice=choice), ending=True)
-    assert f'"up" is the choice {choice[0]}.' in str(model)
+    assert f'"up" is the choice {choice[0]})' in str(model)
 
 
 def test_sorted_trials_are_in_no_known_order():

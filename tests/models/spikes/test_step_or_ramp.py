@@ -151,11 +151,11 @@ def test_a_decided_verdict_and_a_tally_read_as_sentences():
 
 
 @pytest.mark.parametrize(
-    ("count", "start"), [(1, "From 1 cell, we estimate that 50%"), (3, "From 3 cells, we estimate that 67%")]
+    ("count", "start"), [(1, "this cell, we estimate that 50%"), (3, "these 3 cells, we estimate that 67%")]
 )
 def test_the_shares_sentence_counts_its_cells(count, start):
     shares = mk.population_shares(pd.DataFrame([[1, 0, 0]] * count, columns=EVIDENCE))
-    assert str(shares).startswith(start) and (shares.cells <= 1).all(axis=None)
+    assert str(shares).startswith(f"Of the population behind {start}") and (shares.cells <= 1).all(axis=None)
 
 
 def test_a_flat_cell_that_drifts_fools_only_the_plain_models():
