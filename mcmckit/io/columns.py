@@ -96,6 +96,11 @@ def rows_of(table: pd.DataFrame | pd.Series, mask: Any) -> str:
     return f"{word}{'s' * (len(labels) > 1)} {listed(labels, SHOWN_ROWS)}"
 
 
+def first_row(table: pd.DataFrame, mask: Array) -> str:
+    """The first row that a mask marks, in words, such as "line 12" or "row 3"."""
+    return f"{table.index.name or 'row'} {table.index[mask.argmax()]}"
+
+
 def complete_rows(table: pd.DataFrame, names: Iterable[str], missing: str) -> pd.DataFrame:
     """The named columns. A row with a missing value is an error, or with `missing="drop"` is left out."""
     if missing not in ("error", "drop"):

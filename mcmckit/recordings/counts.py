@@ -7,11 +7,11 @@ from mcmckit.numerics.arguments import as_array
 from mcmckit.numerics.arrays import Array
 
 WIDEST_BIN = 1.0
-"""A bin of so many seconds, or more, is taken for a width in milliseconds."""
+"""A bin width of this many seconds, or more, was probably meant as milliseconds."""
 
 
 def lagged_counts(counts: Array, starts: Array, before: Array, lag: int) -> Array:
-    """The counts (bin, unit) that came so many bins earlier, in the same trial or in `before` (trial, bin, unit)."""
+    """The counts (bin, unit) that came `lag` bins earlier, in the same trial or in `before` (trial, bin, unit)."""
     trial = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     result, source = np.zeros_like(counts), np.arange(len(counts)) - starts[trial] - lag
     inside, earlier = source >= 0, (source < 0) & (source >= -before.shape[1])

@@ -11,6 +11,7 @@ import numpy as np
 from mcmckit.interface.model import ModelWarning
 from mcmckit.numerics.arrays import Array
 from mcmckit.recordings.choosing import chosen_units, leave_out, trial_conditions, usable_trials
+from mcmckit.recordings.clocks import refuse_milliseconds, warn_of_trials_beyond_the_spikes
 from mcmckit.recordings.matlab import from_matlab
 from mcmckit.recordings.numbering import MISSING_TRIALS
 from mcmckit.recordings.nwb import from_nwb
@@ -23,12 +24,6 @@ from mcmckit.recordings.tables import from_tables
 from mcmckit.recordings.windows import Event, Windows, cut, trial_windows
 
 TIME_UNITS = {"s": 1.0, "ms": 1000.0}
-LONGEST_TRIAL = 60.0
-SLOWEST_RATE = 0.25
-"""Trials of more seconds than the one, or a table whose fastest unit fires less than the other, suggest ms."""
-UNLIKELY = 40
-"""Where this many spikes are expected and none is found, the recording had probably stopped."""
-TIME_ADVICE = "If the files are in milliseconds, give the time unit 'ms'; if they really are in seconds, 's'."
 TABLE, NWB, MATLAB, PHY = "a table of spikes", "an NWB file", "a MATLAB file", "a Phy folder"
 
 
@@ -60,8 +55,8 @@ def read_spikes(
         with the column `time`, and usually `unit` and `trial`. Without `trial`, the spikes and the
         events are on one running clock.
     trials : path or DataFrame, optional
-        A row for each trial, with its `trial`, events and conditions. With a column `unit`, each trial
-        belongs to that unit alone. A Phy folder needs this table, and for NWB it replaces the file's own.
+        A table with one row per trial, which has its `trial`, events and conditions. With a column `unit`, each
+        trial belongs to that unit alone. A Phy folder needs this table, and for NWB it replaces the file's own.
     align : str, optional
         The event that is time zero: a sum of the trials' columns and seconds, such as "start_time + cue".
         By default it is 0, or `start_time` on a running clock.
@@ -75,6 +70,7 @@ def read_spikes(
     where : str, optional
         A condition on the trials' columns, such as "correct == 1 and side in ['L', 'R']".
     units : name or list, optional
+        The units to keep. By default, all are kept.
     unit_where : str, optional
         A condition on the units of an NWB file or a Phy folder, such as "group == 'good'". Clusters
         labelled as noise are left out, unless this condition is about `group`, or `units` names them.
@@ -88,9 +84,9 @@ def read_spikes(
     keep_invalid : bool
         Keep the trials that overlap the NWB file's `invalid_times`.
     time_unit : {"s", "ms"}, optional
-        That of the files. By default seconds, and times that look like milliseconds are refused.
+        The unit of the times in the files. By default it is seconds, and times that look like milliseconds are refused.
     **table_options
-        Those of `read_table`, such as `decimal`, `encoding` and `sheet`.
+        The options of `read_table`, such as `decimal`, `encoding` and `sheet`.
 
     Examples
     --------
@@ -122,7 +118,7 @@ def read_spikes(
     if not (windows.end > windows.start)[rows].any():
         raise ValueError(f"The window is empty: its end ({end}) does not come after its start ({start}) in any trial.")
     if time_unit is None and kind != MATLAB:
-        _refuse_milliseconds(source, windows, rows, kind)
+        refuse_milliseconds(source, windows, rows, kind == TABLE)
     if source.invalid is not None:
         advice = "To use them anyway, give keep_invalid=True (--keep-invalid)."
         invalid = overlaps(source.invalid, *windows.surely_covered)
@@ -139,7 +135,7 @@ def read_spikes(
     if source.observed:
         report_unobserved(recording, wanted)
     elif source.trial is None and source.owner is None:
-        _warn_of_trials_beyond_the_spikes(source.time, windows.of(rows))
+        warn_of_trials_beyond_the_spikes(source.time, windows.of(rows))
     if units is None:
         recorded = dict(zip(recording.units, map(len, recording.recorded_in)))
         wanted = [name for name in wanted if recorded[name]]
@@ -244,42 +240,3 @@ def _recording(
         per_second=per_second,
         in_files=(len(source.table), len(source.units)),
     )
-
-
-def _refuse_milliseconds(source: Source, windows: Windows, rows: Array, kind: str) -> None:
-    if not source.time.size:
-        return
-    if (length := np.median((windows.end - windows.start)[rows])) > LONGEST_TRIAL:
-        raise ValueError(
-            f"A window of {length:g} s looks like milliseconds. {TIME_ADVICE} "
-            "Numbers in start and end are always seconds."
-        )
-    if source.trial is not None:
-        since_zero = np.abs(source.time - windows.zero[source.trial])[rows[source.trial]]
-        if since_zero.size and (late := np.quantile(since_zero, 0.9)) > LONGEST_TRIAL:
-            raise ValueError(
-                f"Spike times of {late:g} from a trial's zero look like milliseconds. {TIME_ADVICE} "
-                "If they are on a session's clock, say which event to align to."
-            )
-        return
-    if (middle := np.median(windows.zero[rows])) > 50 * (last := source.time.max()) > 0:
-        raise ValueError(
-            f"The trials' times, such as {middle:g}, look like milliseconds or samples: the last spike is at "
-            f"{last:g} s. {TIME_ADVICE}"
-        )
-    spikes = np.bincount(source.unit).max()
-    if kind == TABLE and spikes >= 20 and (rate := spikes / max(np.ptp(source.time), 1e-9)) < SLOWEST_RATE:
-        raise ValueError(f"No unit fires above {rate:.2g} spikes/s, so the times look like milliseconds. {TIME_ADVICE}")
-
-
-def _warn_of_trials_beyond_the_spikes(clock: Array, windows: Windows) -> None:
-    """A task may go on after the recording has stopped, or begin before the part of it that was sorted."""
-    first, last = clock.min(), clock.max()
-    starts, ends = windows.surely_covered
-    beyond = (starts > last) | (ends < first)
-    if (ends - starts)[beyond].sum() * len(clock) > UNLIKELY * (last - first) > 0:
-        message = (
-            f"{beyond.sum()} of {len(beyond)} trials lie outside the time from the first spike to the last, "
-            f"{first:g} to {last:g} s, and count as silent. If nothing was recorded then, leave them out with `where`."
-        )
-        warnings.warn(message, ModelWarning, stacklevel=3)

@@ -140,7 +140,7 @@ class Recording:
         return {name: place for place, name in enumerate(self.units)}
 
     def select(self, units: Any) -> Self:
-        """Some units, by name, in the trials where any of them was recorded."""
+        """Select some units by name, and keep the trials in which any of them was recorded."""
         columns = unit_numbers(units, self._places)
         distinct = {id(self.recorded_in[column]): self.recorded_in[column] for column in columns}
         rows = np.unique(np.concatenate(list(distinct.values())))
@@ -166,7 +166,7 @@ class Recording:
         )
 
     def times(self, unit: Any) -> list[Array]:
-        """One unit's sorted spike times within the window, an array for each trial."""
+        """One unit's sorted spike times within the window, as one array per trial."""
         chosen = self._spikes_of[unit_numbers([unit], self._places)[0]]
         chosen = chosen[self._inside(chosen)]
         chosen = chosen[np.lexsort([self.time[chosen], self.trial[chosen]])]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mcmckit.interface.model import ModelWarning
+from mcmckit.io.columns import first_row
 from mcmckit.io.labels import warn_of_lookalikes
 from mcmckit.numerics.arrays import Array
 from mcmckit.recordings.names import joint_labels
@@ -61,8 +62,7 @@ def coded(table: pd.DataFrame, names: Sequence[Any], role: str, where: str) -> t
     """Each row's place among the labels that some columns make together, and those labels in order."""
     for name in names:
         if (absent := table[name].isna().to_numpy()).any():
-            row = f"{table.index.name or 'row'} {table.index[absent.argmax()]}"
-            raise ValueError(f"{where}: column {name!r} is empty on {row}.")
+            raise ValueError(f"{where}: column {name!r} is empty on {first_row(table, absent)}.")
     codes, labels = joint_labels([table[name] for name in names])
     warn_of_lookalikes(labels, f"{where}, among its {role}s,")
     return codes, labels

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from mcmckit.io.columns import first_row
 from mcmckit.io.labels import precision
 from mcmckit.numerics.arrays import Array
 
@@ -40,6 +41,6 @@ def stored_times(table: pd.DataFrame, name: object, where: str) -> Array:
         cells.map(lambda cell: getattr(cell, "number", cell)) if cells.dtype == object else cells, "coerce"
     )
     if (bad := (values.isna() & cells.notna()).to_numpy()).any():
-        row = f"{table.index.name or 'row'} {table.index[bad.argmax()]}"
+        row = first_row(table, bad)
         raise ValueError(f"{where}: column {name!r} has {cells[bad].iloc[0]!r} on {row}, which is not a number.")
     return values.to_numpy(precision(cells), na_value=np.nan)

@@ -11,6 +11,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from mcmckit.interface.model import ModelWarning
+from mcmckit.io.columns import first_row
 from mcmckit.numerics.arrays import Array
 from mcmckit.recordings.names import places_among
 from mcmckit.recordings.numbering import all_trials
@@ -106,7 +107,7 @@ def _spike_times(spikes: pd.DataFrame, names: list[Any], unit: str | None, may_b
     time = as_meant(stored_times(spikes, names[0], where))
     if (bad := np.isinf(time) if may_be_empty else ~np.isfinite(time)).any():
         raise ValueError(
-            f"{where}: {spikes.index.name or 'row'} {spikes.index[bad.argmax()]} has no spike time. If an empty time "
+            f"{where}: {first_row(spikes, bad)} has no spike time. If an empty time "
             'marks a trial without spikes, give missing_trials="silent" (--missing-trials) and no table of trials.'
         )
     return time

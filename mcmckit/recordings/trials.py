@@ -123,7 +123,7 @@ class SpikeTrials:
         order: ArrayLike | None = None,
         choice: ArrayLike | None = None,
     ) -> Self:
-        """Trials from an array each: (bin,) for one unit, or (bin, unit) for several.
+        """Make trials from one array per trial, whose shape is (bin,) for one unit, or (bin, unit) for several.
 
         Parameters
         ----------
@@ -209,17 +209,17 @@ class SpikeTrials:
         return np.arange(len(self.counts)) - self.starts[self.bin_trial]
 
     def padded(self, values: Array) -> Array:
-        """Something with a row for each bin, as an array (trial, time, ...) with NaN after each trial's end."""
+        """Rearrange values that have one row per bin as an array (trial, time, ...), padded with NaN."""
         result = np.full((len(self), self.lengths.max(), *values.shape[1:]), np.nan)
         result[self.bin_trial, self.bin_number] = values
         return result
 
     def lagged(self, lag: int) -> Array:
-        """The counts (bin, unit) that came so many bins earlier."""
+        """The counts (bin, unit) that came `lag` bins earlier."""
         return lagged_counts(self.counts, self.starts, self.before, lag)
 
     def subset(self, trials: ArrayLike) -> Self:
-        """Some trials, by number or by mask. The list of conditions stays whole."""
+        """Select some trials, by number or by mask. The list of conditions does not change."""
         kept = np.atleast_1d(self._numbers(as_array("trials", trials, None)))
         if not kept.size:
             raise ValueError("A subset needs at least one trial.")
