@@ -87,15 +87,19 @@ def add_sampling_arguments(parser: argparse.ArgumentParser, samplers: Iterable[s
     ]:
         group.add_argument(f"--{name}", type=int, metavar="N", help=meaning)
     group.add_argument("--chains", type=int, default=4, metavar="N", help="the number of chains (default: 4)")
+    add_running_arguments(group)
+
+
+def add_running_arguments(group: argparse._ActionsContainer, seeded: str = "") -> None:
+    """Add --threads and --seed. `seeded` says what the seed is for, if that is not the fit."""
     group.add_argument(
         "--threads",
         type=int,
         metavar="N",
         help="the largest number of threads to use; the result does not depend on it",
     )
-    group.add_argument(
-        "--seed", type=int, default=DEFAULT_SEED, metavar="N", help=f"the random seed (default: {DEFAULT_SEED})"
-    )
+    meaning = "the random seed" + f" for {seeded}" * bool(seeded) + f" (default: {DEFAULT_SEED})"
+    group.add_argument("--seed", type=int, default=DEFAULT_SEED, metavar="N", help=meaning)
 
 
 def sampling_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -104,7 +108,7 @@ def sampling_options(arguments: argparse.Namespace) -> dict[str, Any]:
     if arguments.target_accept is None:
         return options | {"sampler": getattr(mk, SAMPLERS[arguments.sampler])() if arguments.sampler else None}
     if arguments.sampler not in (None, "nuts"):
-        raise ValueError("--target-accept is a setting of NUTS.")
+        raise ValueError("--target-accept is a setting of NUTS. Leave it out, or give --sampler nuts.")
     return options | {"sampler": mk.NUTS(target_accept=arguments.target_accept)}
 
 
@@ -167,7 +171,7 @@ def output_folder(
 
 def _say_what_is_kept(folder: ResultsFolder) -> None:
     if folder.unfinished.exists():
-        print(f"The work so far is kept in {folder.unfinished}. The same command goes on from there.", file=sys.stderr)
+        print(f"The work so far is kept in {folder.unfinished}. Run the same command to continue.", file=sys.stderr)
 
 
 def sample(folder: ResultsFolder | None, model: mk.Model, threads: int | None = None, **settings: Any) -> mk.Posterior:

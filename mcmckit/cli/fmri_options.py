@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from mcmckit.cli import printing
-from mcmckit.cli.common import DEFAULT_SEED, say_where
+from mcmckit.cli.common import say_where
 from mcmckit.io.results import ResultsFolder
 from mcmckit.models.fmri.maps import Maps
 from mcmckit.models.fmri.output import write_files
@@ -86,23 +86,6 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
         help="leave out scans whose framewise displacement is larger than this",
     )
     add_cluster_arguments(parser)
-
-
-def add_running_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "--threads",
-        type=int,
-        metavar="N",
-        help="the largest number of threads to use; the result does not depend on it",
-    )
-    add(
-        "--seed",
-        type=int,
-        default=DEFAULT_SEED,
-        metavar="N",
-        help=f"the random seed for the test of the clusters (default: {DEFAULT_SEED})",
-    )
 
 
 def orders(words: list[str]) -> list[int]:

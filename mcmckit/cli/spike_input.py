@@ -2,13 +2,12 @@
 
 import argparse
 import re
-import warnings
 from pathlib import Path
 
 import pandas as pd
 
-import mcmckit as mk
 from mcmckit.cli import common, printing
+from mcmckit.io.notes import noted_warnings
 from mcmckit.io.tables import read_table
 from mcmckit.io.words import counted
 from mcmckit.recordings.numbering import MISSING_TRIALS
@@ -102,7 +101,7 @@ def add_spike_arguments(parser: argparse.ArgumentParser, usual: str = "0.01") ->
 
 def read_recording(arguments: argparse.Namespace) -> tuple[Recording, str]:
     """The spikes that the arguments name, and sentences for a report on their source and on what was left out."""
-    with warnings.catch_warnings(record=True, action="always", category=mk.ModelWarning) as caught:
+    with noted_warnings() as notes:
         recording = read_spikes(
             arguments.spikes,
             arguments.trials,
@@ -112,7 +111,6 @@ def read_recording(arguments: argparse.Namespace) -> tuple[Recording, str]:
             units=arguments.unit,
             **common.table_options(arguments),
         )
-    notes = list(dict.fromkeys(str(one.message) for one in caught or [] if issubclass(one.category, UserWarning)))
     printing.warn(notes)
     return recording, " ".join([_in_words(arguments, recording), *notes])
 

@@ -99,6 +99,7 @@ def read_rows(arguments: argparse.Namespace, path: str) -> pd.DataFrame:
 
 
 def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keywords for the priors and for missing values."""
     priors = {}
     for text in arguments.prior:
         name, tilde, prior = text.rpartition("~")
@@ -108,6 +109,12 @@ def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
             )
         priors[name.strip()] = parse_prior(prior)
     return {"priors": priors, "missing": "drop" if arguments.drop_missing else "error"}
+
+
+def formula_model(kind: type[mk.Regression], arguments: argparse.Namespace) -> mk.Regression:
+    """The `Regression` or `Anova` that a command's table, formula and options describe."""
+    table = read_rows(arguments, arguments.file)
+    return kind(arguments.formula, table, **formula_options(arguments), **model_options(arguments))
 
 
 def fit_and_report(model: mk.Model, arguments: argparse.Namespace) -> None:

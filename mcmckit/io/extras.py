@@ -9,7 +9,8 @@ def require(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        package = module.partition(".")[0]
         raise ImportError(
-            f"This needs {module.partition('.')[0]}, from mcmckit's {extra!r} extra. "
-            f'In a copy of the mcmckit repository, run: pip install ".[{extra}]"'
+            f"This needs {package}, from mcmckit's {extra!r} extra. Run: pip install {package}\n"
+            f'Or, in a copy of the mcmckit repository, run: pip install ".[{extra}]"'
         ) from error

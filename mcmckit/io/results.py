@@ -56,6 +56,7 @@ class ResultsFolder:
 
     def __enter__(self) -> "ResultsFolder":
         with contextlib.ExitStack() as cleanup:
+            self._is_new = not self.path.exists()
             self.path.mkdir(parents=True, exist_ok=True)
             cleanup.enter_context(_locked(self.path))
             if self._ready.exists():
@@ -70,9 +71,13 @@ class ResultsFolder:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        # After a failure the files written so far stay, as they may be all there is of the fit.
+        # After a failure the files written so far stay, as they may be all there is of the fit. A folder that
+        # was made for this run, and is still empty, goes again.
         with self._cleanup:
             _remove_empty_folders(self.unfinished)
+            if self._is_new:
+                with contextlib.suppress(OSError):
+                    self.path.rmdir()
 
     def _earlier_files(self) -> list[str]:
         """The files of the run that is in the folder."""

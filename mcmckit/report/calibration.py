@@ -11,7 +11,7 @@ from mcmckit.workflow.calibration import Calibration
 def plot_calibration(result: Calibration, name: str | None = None, ax: Axes | None = None) -> Axes:
     """The histogram of one scalar's ranks, by default the worst, over the band that holds 99% of uniform bars.
 
-    A U shape is a posterior that is too narrow, a hump one that is too wide, and a slope a bias.
+    A U shape means that the posterior is too narrow. A hump means that it is too wide, and a slope that it is biased.
 
     Examples
     --------

@@ -1,16 +1,15 @@
 """The report on a comparison of models."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
-from mcmckit.diagnostics.columns import SamplingWarning
+from mcmckit.io.notes import noted_warnings
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.report.bayes_factors import factor_verdict, plot_bayes_factor, width_table, width_verdict
 from mcmckit.report.findings import data_in_words, main_and_effects
 from mcmckit.report.html import Report
-from mcmckit.report.methods import methods_paragraph, model_in_words
+from mcmckit.report.methods import methods_paragraph, model_name
 from mcmckit.report.plots_of_estimates import plot_compare
 from mcmckit.report.style import grid
 from mcmckit.report.text import decimals, estimates
@@ -27,10 +26,11 @@ def verdict(table: pd.DataFrame) -> str:
     (best, second), (gap, error) = table.index[:2], table.iloc[1][["elpd_diff", "se_diff"]]
     clear = gap > max(2 * error, CLEAR_GAP)
     gap_text = decimals(gap, 1, [2 * error, CLEAR_GAP])
-    numbers = f"(elpd difference {gap_text}, SE {decimals(error, 1, [float(gap_text) / 2])})"
+    criterion = table.attrs.get("criterion", "elpd")
+    numbers = f"({criterion} difference {gap_text}, SE {decimals(error, 1, [float(gap_text) / 2])})"
     if clear:
-        return f"{best!r} predicts better than {second!r} {numbers}."
-    return f"{best!r} predicts better than {second!r}, but by too little to tell them apart {numbers}."
+        return f"{best!r} predicts new data better than {second!r} {numbers}."
+    return f"{best!r} predicts new data better than {second!r}, but by too little to tell them apart {numbers}."
 
 
 def comparison_report(
@@ -39,15 +39,16 @@ def comparison_report(
     """The report on the table from `compare`."""
     report = Report(f"Models compared by {table.attrs['criterion']}")
     with report.finding([verdict(table)], cautions):
-        figure, (ax,) = grid(1, size=(6, 1.2 + 0.5 * len(table)))
+        figure, (ax,) = grid(1, size=(6, 1.2 + 0.8 * len(table)))
         plot_compare(table, ax)
         report.figure(figure, "How far each model falls short of the best.")
     report.data([source, *data_in_words(fits[table.index[0]])])
     report.heading("Comparison")
     report.table(table.round(3))
     report.paragraph(
-        "elpd is the expected log predictive density of the original data; higher is better. A difference counts as "
-        "clear when it is above 4, and above twice its standard error. The weights are those of the best mixture."
+        "elpd is the expected log predictive density of the original data, and higher is better. elpd_diff is how far "
+        "a model falls short of the best. It counts as clear when it is above 4, and above twice its standard error, "
+        "se_diff. The weight is the model's share in the mixture of models that predicts best."
     )
     _fits(report, fits, table.index)
     return report
@@ -87,14 +88,14 @@ def evidence_report(
 
 def factor_report(factor: BayesFactor) -> Report:
     """The report on one Bayes factor. It refits the models, with narrower and wider priors."""
-    names = [model_in_words(fit).partition(";")[0] for fit in factor.fits]
+    names = [model_name(fit) for fit in factor.fits]
     names = names if names[0] != names[1] else ["the first model", "the second model"]
     fits, table = dict(zip(names, factor.fits)), evidence_table(dict(zip(names, factor.marginals)))
-    with warnings.catch_warnings(record=True, action="always", category=SamplingWarning) as caught:
+    with noted_warnings() as notes:
         widths = leading_factor(fits, table).by_prior_width() if factor.tested_priors() else None
     cautions = [f"{name}: {problem}" for name, fit in fits.items() for problem in fit.problems()]
     cautions += [UNRELIABLE.format(one.se) for one in factor.marginals if not one.se <= LARGEST_ERROR]
-    return evidence_report(fits, table, widths, cautions + [str(warning.message) for warning in caught or []])
+    return evidence_report(fits, table, widths, cautions + notes)
 
 
 def _fits(report: Report, fits: Mapping[str, Posterior], names: Iterable[str]) -> None:

@@ -4,19 +4,24 @@ A family can word its own in `models/<family>/in_words.py`, with any of the func
 and `group_effects`. Each takes the posterior, and returns a list of sentences or of names.
 """
 
+import contextlib
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from mcmckit.diagnostics import intervals
 from mcmckit.interface.families import family_module
-from mcmckit.io.words import counted
+from mcmckit.io.words import counted, listed
 from mcmckit.posterior.posterior import Posterior
-from mcmckit.report.text import Ropes, exact, in_sentence
+from mcmckit.report.text import Ropes, exact, in_sentence, number
+from mcmckit.workflow.checks import p_values
 
 MOST_SENTENCES = 6
 MOST_FEATURED = 12
 LONGEST_MAIN = 24
+EXTREME_P = 0.01
+"""A model misses a statistic whose Bayesian p-value is this close to 0 or to 1."""
 ROPE_VERDICTS = {
     "accept": "lies inside the region of practical equivalence ({}), so the null value is accepted",
     "reject": "lies outside the region of practical equivalence ({}), so the null value is rejected",
@@ -57,15 +62,24 @@ def featured(posterior: Posterior) -> list[str]:
     """The labels of a few scalars to show: those of the short, main quantities that vary and are finite."""
     main = main_and_effects(posterior)[0]
     names = [name for name in main if np.prod(posterior.shape(name)) <= MOST_FEATURED] or main[:1]
+    # An array that comes early must not crowd out the scalars.
+    names.sort(key=lambda name: bool(posterior.shape(name)) and np.prod(posterior.shape(name)) > MOST_SENTENCES)
     labels = [label for name in names for label in posterior.labels(name)[:MOST_FEATURED]][: 4 * MOST_FEATURED]
     varying = [label for label in labels if 1e-12 * abs(posterior.mean(label)) < posterior.sd(label) < np.inf]
     return varying[:MOST_FEATURED]
 
 
 def headline_labels(posterior: Posterior) -> list[str]:
-    """The scalars that stand for a model whose family does not say what matters in it: the first, before any array."""
-    labels = [label for label in featured(posterior) if label != "deviance"]
-    return sorted(labels, key=lambda label: label not in posterior)[:MOST_SENTENCES]
+    """The scalars that stand for a model whose family does not say what matters in it.
+
+    Plain scalars come first. An array follows only if there is room for all its elements, or if there is nothing else.
+    """
+    shown, labels = set(featured(posterior)) - {"deviance"}, list[str]()
+    for name in sorted(main_and_effects(posterior)[0], key=lambda name: bool(posterior.shape(name))):
+        own = [label for label in posterior.labels(name) if label in shown]
+        if not labels or len(labels) + len(own) <= MOST_SENTENCES:
+            labels += own
+    return labels[:MOST_SENTENCES]
 
 
 def findings(posterior: Posterior, ropes: Ropes | None = None, asked: Iterable[str] = ()) -> list[str]:
@@ -98,8 +112,27 @@ def first_few(sentences: list[str], noun: str) -> list[str]:
 
 
 def cautions(posterior: Posterior) -> list[str]:
-    """What the model misses in its data. `posterior.problems()` has what went wrong in sampling."""
-    return _familys(posterior, "cautions")
+    """What the model misses in its data. `posterior.problems()` has what went wrong in sampling.
+
+    A family's own checks name a remedy, so the general predictive check speaks only if they find nothing.
+    """
+    if not (found := _familys(posterior, "cautions")) and posterior.model.observed:
+        # Not every model can simulate data.
+        with contextlib.suppress(ValueError):
+            found = missed_features(p_values(posterior))
+    return found
+
+
+def missed_features(table: pd.DataFrame) -> list[str]:
+    """A warning if the table from `p_values` has statistics that the model does not reproduce."""
+    missed = [
+        f"{row.Index} (observed {number(row.observed, [row.low, row.high])}, simulated "
+        f"{number(row.low, [row.observed])} to {number(row.high, [row.observed])})"
+        for row in table.itertuples()
+        if min(row.p, 1 - row.p) < EXTREME_P
+    ]
+    caution = f"The model does not reproduce these features of the data: {listed(missed, MOST_SENTENCES)}."
+    return [caution] if missed else []
 
 
 def data_in_words(posterior: Posterior) -> list[str]:

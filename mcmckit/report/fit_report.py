@@ -1,8 +1,6 @@
 """The report on one fit: the finding, and then what Kruschke's (2021) reporting guidelines ask for."""
 
 import os
-import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
@@ -12,18 +10,16 @@ import pandas as pd
 from mcmckit.interface.families import family_module
 from mcmckit.posterior.posterior import Posterior
 from mcmckit.report import findings
+from mcmckit.report.checks import add_checks
 from mcmckit.report.comparison import factor_report
 from mcmckit.report.findings import featured
 from mcmckit.report.html import Report
-from mcmckit.report.methods import add_methods, model_in_words, priors_in_words, worst_convergence
+from mcmckit.report.methods import add_methods, model_in_words, model_name, priors_in_words, worst_convergence
 from mcmckit.report.plots_of_chains import plot_pairs, plot_rank, plot_trace
-from mcmckit.report.plots_of_data import plot_predictive
 from mcmckit.report.plots_of_estimates import plot_posterior
 from mcmckit.report.style import grid
 from mcmckit.report.text import GOOD_ESS, GOOD_R_HAT, Ropes, ess_text, estimates, r_hat_text, region_text
 from mcmckit.workflow.bayes_factors import BayesFactor
-from mcmckit.workflow.checks import p_values, prior_predictive
-from mcmckit.workflow.criteria import dic, loo, waic
 from mcmckit.workflow.decisions import decide
 
 MOST_PLOTS = 12
@@ -92,11 +88,9 @@ def fit_report(
     Any results that the user `asked` for take the place of the model's own finding.
     A family's `report.py` may add the finding's picture, in `add_main_figure`, and sections after the estimates.
     """
-    report, checks = Report(title or model_in_words(posterior).partition(";")[0]), Report("")
+    report = Report(title or model_name(posterior))
     family, shown, ropes = family_module(posterior.model, "report"), featured(posterior), rope or {}
-    # What the checks find may undo the finding, so it is stated there too.
-    missed = _checks(checks, posterior, sensitivity)
-    cautions = [*posterior.problems(), *(findings.cautions(posterior) or missed)]
+    cautions = [*posterior.problems(), *findings.cautions(posterior)]
     with report.finding(findings.findings(posterior, ropes, asked.sentences if asked else ()), cautions):
         if asked:
             asked.add_figures(report)
@@ -112,7 +106,7 @@ def fit_report(
     if family and hasattr(family, "add_sections"):
         family.add_sections(report, posterior)
     add_convergence(report, posterior, shown)
-    report.extend(checks)
+    add_checks(report, posterior, sensitivity)
     add_methods(report, posterior)
     return report
 
@@ -144,7 +138,7 @@ def _estimates(report: Report, posterior: Posterior, shown: list[str], ropes: Ro
 
 def _densities(report: Report, posterior: Posterior, labels: list[str]) -> None:
     if labels:
-        figure, axes = grid(len(labels), 2)
+        figure, axes = grid(len(labels), 2, (3, 2.3))
         for label, ax in zip(labels, axes):
             plot_posterior(posterior, label, ax)
         report.figure(figure, "Posterior densities. The bar is the 95% highest-density interval (HDI).")
@@ -168,13 +162,14 @@ def _decisions(report: Report, posterior: Posterior, shown: list[str], ropes: Ro
         )
         report.table(decide(posterior, name, region))
         labels = posterior.labels(name)[:MOST_PLOTS]
-        figure, axes = grid(len(labels), 2, (3.4, 2.7))
+        figure, axes = grid(len(labels), 2, (3.4, 2.9))
         for label, ax in zip(labels, axes):
             plot_posterior(posterior, label, ax, region)
         report.figure(figure, "The posterior density. The ROPE is shaded green.")
 
 
 def add_convergence(report: Report, posterior: Posterior, shown: list[str]) -> None:
+    """Add the section on convergence, with plots of a few of the scalars whose labels are in `shown`."""
     report.heading("Convergence")
     if not (problems := posterior.problems()):
         report.paragraph("The convergence checks found no problem.")
@@ -200,67 +195,3 @@ def add_convergence(report: Report, posterior: Posterior, shown: list[str]) -> N
         figure, axes = grid(side**2, side, (2.4, 2.1) if side > 1 else (4, 3.2))
         plot_pairs(posterior, shown[:4], axes)
         report.figure(figure, "Pairs of draws. Any divergences are red.")
-
-
-def _attempt(report: Report, what: str, add: Callable[[], None]) -> None:
-    """Add a part that not every model can supply, with any warnings that it gives."""
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        try:
-            add()
-        except ValueError as error:
-            report.paragraph(f"There is no {what}: {error}")
-    for message in dict.fromkeys(str(w.message) for w in caught or [] if issubclass(w.category, UserWarning)):
-        report.warning(message)
-
-
-def _checks(report: Report, posterior: Posterior, sensitivity: pd.DataFrame | None) -> list[str]:
-    """Add the predictive checks and the criteria, and return a warning if the model misses a feature of the data."""
-    misses: list[str] = []
-
-    def prior_check() -> None:
-        rows = {}
-        for name, simulated in prior_predictive(posterior.model, 50, posterior.seed).items():
-            for kind, values in [("from the prior", simulated), ("observed", posterior.model.observed[name])]:
-                rows[f"{name}, {kind}"] = np.quantile(values, [0.05, 0.25, 0.5, 0.75, 0.95], method="nearest")
-        report.paragraph("Data simulated from the prior should cover the real data, and not be absurd.")
-        report.table(pd.DataFrame.from_dict(rows, orient="index", columns=["5%", "25%", "median", "75%", "95%"]))
-
-    def posterior_check() -> None:
-        table, names = p_values(posterior), list(posterior.model.observed)[:6]
-        figure, axes = grid(len(names), 2, (5, 3) if len(names) == 1 else (3.6, 2.7))
-        for name, ax in zip(names, axes):
-            plot_predictive(posterior, name, ax)
-        report.figure(figure, "The data, over data sets simulated from the posterior.")
-        report.paragraph(
-            "Each statistic of the data stands beside its median and 95% range in the simulated data sets. A p near 0 "
-            "or 1 marks a feature that the model misses."
-        )
-        report.table(table)
-        if missed := table.index[(table["p"] - 0.5).abs() > 0.49].tolist():
-            misses.append(f"The model does not reproduce these features of the data: {', '.join(missed)}.")
-            report.warning(misses[0])
-
-    def criteria() -> None:
-        figures = ["elpd", "se", "p_eff", "deviance"]
-        results = loo(posterior, refits=0), waic(posterior), dic(posterior)
-        rows = {result.name: [np.sum(getattr(result, figure)) for figure in figures] for result in results}
-        report.paragraph(
-            "These criteria estimate how well the model predicts new data, on the scale of the modelled response. "
-            "A higher expected log predictive density (elpd) is better. p_eff is the effective number of parameters."
-        )
-        report.table(pd.DataFrame.from_dict(rows, orient="index", columns=figures))
-
-    report.heading("Checks")
-    if posterior.model.observed:
-        _attempt(report, "prior predictive check", prior_check)
-        _attempt(report, "posterior predictive check", posterior_check)
-    _attempt(report, "information criterion", criteria)
-    if sensitivity is None:
-        report.paragraph("Sensitivity to the priors was not tested. Use --sensitivity, or mk.sensitivity.")
-    else:
-        report.paragraph(
-            "These are the posterior means after the priors' widths were scaled. The shift is the largest change, in "
-            "posterior standard deviations."
-        )
-        report.table(sensitivity.head(2 * MOST_PLOTS))
-    return misses

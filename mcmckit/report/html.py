@@ -64,11 +64,6 @@ class Report:
         self.parts: list[str] = []
         self.figures: list[tuple[Figure, str]] = []
 
-    def extend(self, other: "Report") -> None:
-        """Add sections that had to be worked out ahead of their place."""
-        self.parts += other.parts
-        self.figures += other.figures
-
     def _add(self, tag: str, text: str, attributes: str = "") -> None:
         self.parts.append(f"<{tag}{attributes}>{html.escape(text)}</{tag}>")
 
@@ -137,7 +132,8 @@ class Report:
         # Text stays text, so that it can be edited in a drawing program.
         with matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
             for place, (figure, caption) in enumerate(self.figures, start=1):
-                words = re.findall("[a-z0-9]+", caption.lower().partition(". ")[0])[:5]
+                clause = re.split("[.,:] ", caption.lower())[0]
+                words = [word for word in re.findall("[a-z0-9]+", clause) if word not in ("the", "a")][:8]
                 with replacing(folder / f"{'-'.join([f'{place:02}', *words])[:60]}.{file_format}") as scratch:
                     figure.savefig(scratch, format=file_format, dpi=300)
 

@@ -33,6 +33,11 @@ def model_in_words(posterior: Posterior) -> str:
     return "; ".join(str(model).partition("\nPriors:")[0].splitlines())
 
 
+def model_name(posterior: Posterior) -> str:
+    """The first line of what a model says of itself, such as its formula."""
+    return model_in_words(posterior).partition(";")[0]
+
+
 def priors_in_words(posterior: Posterior) -> dict[str, str]:
     """Each prior on one line, even if it holds a matrix."""
     return {name: " ".join(str(prior).split()) for name, prior in posterior.model.priors.items()}
@@ -87,11 +92,8 @@ def add_methods(report: Report, *fits: Posterior, heading: str = "Methods", more
 
 def _provenance(posterior: Posterior) -> pd.DataFrame:
     """The fit's settings, and the versions that wrote the report."""
-    settings = {
-        name: posterior.info[name]
-        for name in ("sampler", "seed", "chains", "draws", "warmup", "thin")
-        if name in posterior.info
-    }
+    names = ["sampler", "seed"] + ["chains", "draws", "warmup", "thin"] * bool(worst_convergence(posterior))
+    settings = {name: posterior.info[name] for name in names if name in posterior.info}
     versions = {"mcmckit": posterior.info.get("version"), "Python": platform.python_version()}
     versions |= {name: version(name) for name in ("numba", "numpy", "scipy")}
     return pd.DataFrame({"": {name: str(value) for name, value in (settings | versions).items()}})

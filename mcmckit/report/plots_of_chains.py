@@ -13,7 +13,7 @@ MOST_POINTS = 4000
 
 
 def plot_trace(posterior: Posterior, name: str | None = None, ax: Axes | None = None) -> Axes:
-    """Each chain's draws of one scalar, in order, with any divergences marked. Healthy chains overlap as noise.
+    """Each chain's draws of one scalar, in order, with any divergences marked. Healthy chains overlap.
 
     Examples
     --------
@@ -32,7 +32,7 @@ def plot_trace(posterior: Posterior, name: str | None = None, ax: Axes | None = 
 
 
 def plot_rank(posterior: Posterior, name: str | None = None, ax: Axes | None = None, bins: int = 20) -> Axes:
-    """A histogram for each chain of its draws' ranks among all the draws. Healthy chains are flat.
+    """Rank all the draws of one scalar together, and show each chain's histogram. Healthy chains give flat ones.
 
     Examples
     --------

@@ -1,5 +1,6 @@
 """Plots of what a fit found."""
 
+import textwrap
 from collections.abc import Iterable
 
 import numpy as np
@@ -47,7 +48,7 @@ def plot_posterior(
         ax.axvspan(*rope, color=GREEN, alpha=0.25, linewidth=0)
         decision = f"\n{decimals(100 * result.mass, 1, [0, 100])}% in the ROPE: {result.decision}"
     mode, interval = with_interval(intervals.mode(draws), low, high, sd, () if rope is None else rope)
-    ax.set_title(f"mode {mode}, {interval_name(prob)} {interval}{decision}", fontsize="small")
+    ax.set_title(f"mode {mode}\n{interval_name(prob)} {interval}{decision}", fontsize="medium")
     ax.set(xlabel=plain(label), yticks=[], ylim=(0, None))
     ax.spines["left"].set_visible(False)
     ax.locator_params("x", nbins=5)
@@ -91,16 +92,16 @@ def plot_compare(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """
     if "elpd_diff" not in table:
         raise ValueError("plot_compare takes a table of predictive scores. For a Bayes factor, use plot_bayes_factor.")
-    ax, rows = axes_or_new(ax, (6, 1.2 + 0.4 * len(table))), np.arange(len(table))
+    ax, rows = axes_or_new(ax, (6, 1.2 + 0.8 * len(table))), np.arange(len(table))
     for errors, width in [(2, 1.2), (1, 3.5)]:
         ax.errorbar(
             -table["elpd_diff"], rows, xerr=errors * table["se_diff"], fmt="none", color=ORANGE, linewidth=width
         )
     ax.plot(-table["elpd_diff"], rows, "o", color=INK)
     ax.axvline(0, color="grey", linewidth=0.6, zorder=0)
-    ax.set_yticks(rows, [f"{plain(name)}\nweight {weight:.2f}" for name, weight in table["weight"].items()])
-    ax.set(
-        ylim=(len(rows) - 0.4, -0.6),
-        xlabel=f"{table.attrs.get('criterion', '')} elpd relative to the best model, ± 1 and 2 SE",
-    )
+    # A long formula on one line would leave no room for the plot.
+    names = [plain(textwrap.fill(str(name), 32, max_lines=3)) for name in table.index]
+    ax.set_yticks(rows, [f"{name}\nweight {weight:.2f}" for name, weight in zip(names, table["weight"])])
+    criterion = table.attrs.get("criterion", "")
+    ax.set(ylim=(len(rows) - 0.4, -0.6), xlabel=f"{criterion} elpd relative to the best\n(± 1 and 2 SE)")
     return ax

@@ -10,7 +10,7 @@ MOST_POINTS = 2000
 
 
 def plot_time_rescaling(check: TimeRescaling, ax: Axes | None = None) -> Axes:
-    """How far the rescaled intervals stray from their model. A right model stays in the grey band 19 times in 20.
+    """How far the rescaled intervals stray from their model. A correct model stays in the band 95% of the time.
 
     Examples
     --------

@@ -34,8 +34,13 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (5, 3.2)) -> Axes:
     return ax
 
 
+def legend_beside(ax: Axes, *entries: Any, title: str | None = None) -> None:
+    """Put the legend to the right of the axes, where it can't cover any data. `entries` are handles and labels."""
+    ax.legend(*entries, title=title, frameon=False, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.2)
+
+
 def grid(count: int, columns: int = 3, size: tuple[float, float] = (3.4, 2.5)) -> tuple[Figure, list[Axes]]:
-    """A figure that pyplot does not know of, and so many axes in rows."""
+    """A figure that pyplot does not know of, and its `count` axes, which fill it row by row."""
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")

@@ -35,7 +35,7 @@ def _on_its_side(value: float, marks: Iterable[float], written: Callable[[int], 
 
 
 def decimals(value: float, places: int, marks: Iterable[float] = ()) -> str:
-    """A value to so many decimal places, or more if it would then touch or cross a mark."""
+    """A value with `places` decimals, or with more if it would then touch or cross a mark."""
     return _on_its_side(value, marks, lambda extra: f"{value:z.{places + extra}f}")
 
 
@@ -51,7 +51,7 @@ def rounded(value: float, sd: float, marks: Iterable[float] = ()) -> str:
 
 
 def with_interval(centre: float, low: float, high: float, sd: float, rope: Iterable[float] = ()) -> tuple[str, str]:
-    """An estimate and its interval, which excludes zero, or a limit of the ROPE, just if the exact one does."""
+    """An estimate and its interval, which excludes zero, or a limit of the ROPE, only if the exact one does."""
     # A heavy tail can make the sd far wider than the interval, whose digits would then be lost.
     marks, sd = [0.0, *rope], min(sd, high - low) or sd
     excluded = [mark for mark in marks if not low <= mark <= high]
@@ -82,7 +82,7 @@ def _rope_limits(label: str, ropes: Ropes) -> list[float]:
 
 
 def estimates(summary: pd.DataFrame, prob: float = 0.95, ropes: Ropes | None = None) -> pd.DataFrame:
-    """A summary as text: mean, HDI, sd, the lesser ESS and R-hat."""
+    """A summary as text: mean, HDI, sd, the smaller of the two ESSs, and R-hat."""
     rows = [
         [
             *with_interval(row.mean, row.hdi_low, row.hdi_high, row.sd, _rope_limits(str(row.Index), ropes or {})),

@@ -44,7 +44,10 @@ class BayesFactor:
         return f"Bayes factor {factor_text(self.log)} for the first model (log {self.log:z.3f}, SE {self.se:.2g})"
 
     def tested_priors(self) -> list[str]:
-        """The priors with a width that only one model has; failing those, the ones that differ; failing those, all."""
+        """The names of the priors that the factor tests, among those that have a width.
+
+        They are the priors that only one model has. If there are none, they are those that differ, or else all.
+        """
         first, second = (fit.model.priors for fit in self.fits)
         names = list(dict.fromkeys(name for fit in self.fits for name in scalable_priors(fit.model)))
         own = [name for name in names if (name in first) != (name in second)]
@@ -59,7 +62,7 @@ class BayesFactor:
         """Refit with some priors' widths multiplied by each scale, and tabulate the factor's `log` and `se`.
 
         By default those are the priors of the parameters that only one of the models has: the effects being tested.
-        `settings` are for `sample_many`. By default a refit has the settings of its fit.
+        `settings` are passed to `sample_many`. By default, a refit has the settings of the original fit.
         """
         names = self.tested_priors() if priors is None else [priors] if isinstance(priors, str) else list(priors)
         owned = [scalable_priors(fit.model) for fit in self.fits]
@@ -83,8 +86,8 @@ class BayesFactor:
 def bayes_factor(posterior: Posterior, other: Posterior, **settings: Any) -> BayesFactor:
     """The Bayes factor for the first fit's model over the second's, by bridge sampling.
 
-    The result has `.log` and `.se`. A Bayes factor depends on the priors of the effects being tested, however many
-    data there are, and `.by_prior_width()` shows how much. `settings` are for `marginal_likelihood`.
+    The result has `.log` and `.se`. Even with a lot of data, a Bayes factor depends on the priors of the effects being
+    tested, and `.by_prior_width()` shows how much. `settings` are passed to `marginal_likelihood`.
 
     Examples
     --------

@@ -37,7 +37,7 @@ Quantities = Mapping[str, Callable[[Values], Any]]
 
 @dataclass(repr=False)
 class Calibration:
-    """The result of `calibrate`. `ranks` has a row for each simulation and a column for each scalar, from 0 to 1."""
+    """The result of `calibrate`. `ranks` has one row per simulation and one column per scalar, from 0 to 1."""
 
     ranks: pd.DataFrame
     level: float
@@ -89,15 +89,15 @@ def calibrate(
     model : Model
     sampler : Sampler, optional
     simulations : int
-        With 200, a bias of a third of a posterior sd is usually caught.
+        The number of data sets. With 200, a bias of a third of a posterior sd is usually caught.
     seed : int
     level : float
-        The chance that a right sampler fails.
+        The chance that a correct sampler fails the test.
     quantities : dict of functions, optional
-        What to rank in place of the parameters, each a function of one draw. A model whose components can
-        swap labels needs quantities that a swap leaves alone.
+        The quantities to rank in place of the parameters. Each is a function of one draw. If a model's
+        components can swap labels, give quantities that such a swap does not change.
     **settings
-        For `sample_many`.
+        These are passed to `sample_many`.
 
     Examples
     --------

@@ -37,10 +37,10 @@ def compare(fits: Mapping[str, Posterior], criterion: str = "loo", **settings: A
     ----------
     fits : dict of posteriors
     criterion : {"loo", "waic", "dic", "kfold", "aic", "bic", "bayes_factor"}
-        With the last, the table has each log marginal likelihood, each log Bayes factor against the best, and each
-        model's probability if all were equally probable beforehand.
+        With "bayes_factor", the table has each log marginal likelihood, each log Bayes factor against the best, and
+        each model's probability if all were equally probable beforehand.
     **settings
-        For the criterion's own function, such as `groups` for `loo` and `folds` for `kfold`.
+        These are passed to the criterion's own function, such as `groups` for `loo` and `folds` for `kfold`.
 
     Examples
     --------
@@ -54,7 +54,7 @@ def compare(fits: Mapping[str, Posterior], criterion: str = "loo", **settings: A
     if key not in CRITERIA and key != "bayesfactor":
         raise ValueError(f"criterion must be one of {[*CRITERIA, 'bayes_factor']}, not {criterion!r}.")
     if not isinstance(fits, Mapping) or not fits or not all(isinstance(fit, Posterior) for fit in fits.values()):
-        raise ValueError("compare takes a dict of posteriors by name.")
+        raise ValueError("compare takes a dict of posteriors by name, such as {'full': first, 'null': second}.")
     require_same_data(fits)
     if key == "bayesfactor":
         return evidence_table({name: marginal_likelihood(fit, **settings) for name, fit in fits.items()})
@@ -77,11 +77,7 @@ def compare(fits: Mapping[str, Posterior], criterion: str = "loo", **settings: A
     names = sorted(results, key=lambda name: -results[name].elpd)
     pointwise = np.array([results[name].pointwise for name in names])
     shortfall = pointwise[0] - pointwise
-    columns = {
-        figure: [np.sum(getattr(results[name], figure)) for name in names]
-        for figure in ("elpd", "se", "p_eff", "deviance")
-    }
-    table = pd.DataFrame(columns, pd.Index(names, name="model"))
+    table = pd.DataFrame([results[name].totals() for name in names], pd.Index(names, name="model"))
     table["elpd_diff"], table["se_diff"] = shortfall.sum(axis=1), np.sqrt(shortfall.shape[1] * shortfall.var(axis=1))
     table["weight"] = stacking_weights(pointwise)
     table.attrs["criterion"] = results[names[0]].name

@@ -32,12 +32,12 @@ SAMPLED, MATCHED, REFITTED = "importance sampling", "moment matching", "refit"
 class Criterion:
     """An estimate of the expected log predictive density, `elpd`. Higher is better.
 
-    `pointwise` has each observation's share, on its last axis; `p_eff` is the effective number of
+    `pointwise` has each observation's contribution, on its last axis. `p_eff` is the effective number of
     parameters. With a batch axis, such as voxels, each figure is an array.
 
-    For LOO, `pareto_k` is each observation's k before any mending, which measures its influence on the fit, and
-    `method` says how its share was found. If whole groups were left out, all three are by group, `labels` names the
-    groups, and `member` has the number of each observation's group.
+    For LOO, `pareto_k` measures each observation's influence on the fit, before any moment matching or refit.
+    `method` says how its contribution was computed. If whole groups were left out, these arrays have one entry per
+    group. `labels` then names the groups, and `member` gives the number of each observation's group.
     """
 
     name: str
@@ -61,6 +61,10 @@ class Criterion:
     def deviance(self) -> Any:
         """-2 elpd: the scale on which DIC and WAIC are usually quoted. Lower is better."""
         return -2 * self.elpd
+
+    def totals(self) -> dict[str, float]:
+        """The criterion's row in a table. The figures of a batch are summed."""
+        return {figure: np.sum(getattr(self, figure)) for figure in ("elpd", "se", "p_eff", "deviance")}
 
     def __repr__(self) -> str:
         elpd, se, p_eff = (np.round(value, 1) for value in (self.elpd, self.se, self.p_eff))
@@ -136,9 +140,9 @@ def loo(
     mend : bool
         If False, use importance sampling alone.
     refits : int, optional
-        If more refits than this are needed, none is made. By default 10, or with `groups`, one for each group.
+        The largest number of refits. If more are needed, none is made. The default is 10, or one per group.
     **settings
-        For `sample_many`. By default a refit has the settings of the fit.
+        These are passed to `sample_many`. By default, a refit has the settings of the original fit.
 
     Examples
     --------

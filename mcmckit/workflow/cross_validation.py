@@ -19,17 +19,17 @@ def _log_predictive(model: Model, posterior: Posterior) -> Array:
 
 
 def kfold(posterior: Posterior, folds: Any = 10, seed: int = 1, **settings: Any) -> Criterion:
-    """K-fold cross-validation. It costs K fits, and holds where LOO's approximation does not.
+    """K-fold cross-validation. It costs K fits, and is reliable even where LOO's approximation fails.
 
     Parameters
     ----------
     posterior : Posterior
     folds : int or array
-        The number of random folds; or each observation's fold, for instance its animal.
+        Either the number of random folds, or a label for each observation's fold, such as its animal.
     seed : int
         Fits to the same observations get the same folds from the same seed.
     **settings
-        For `sample_many`.
+        These are passed to `sample_many`.
 
     Examples
     --------

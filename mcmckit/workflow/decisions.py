@@ -15,10 +15,11 @@ def decide(
     rope: tuple[float, float] | None = None,
     prob: float = 0.95,
 ) -> pd.DataFrame:
-    """Each scalar's mode, HDI and probability of direction; and, given a ROPE, the HDI-and-ROPE decision.
+    """Tabulate each scalar's mode, highest-density interval (HDI) and probability of direction.
 
-    The null value is accepted if the HDI lies inside the region of practical equivalence, and rejected if it
-    lies outside. Otherwise the result is "undecided". `in_rope` is the posterior mass inside the region.
+    With `rope`, a region of practical equivalence, the table also has a decision. The null value is accepted if the
+    HDI lies inside the region, and rejected if it lies outside. Otherwise the result is "undecided". `in_rope` is
+    the posterior probability of the region.
 
     Examples
     --------

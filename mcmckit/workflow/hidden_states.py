@@ -27,7 +27,7 @@ def _at_draws(posterior: Posterior, name: str | None, method: str, draws: Any) -
     ]
     if not names:
         advice = "" if method == "draw_path" else " For other hidden states, use mk.hidden_paths."
-        raise ValueError(f"This needs a fit of data that have such hidden states: from mk.HiddenMarkov, say.{advice}")
+        raise ValueError(f"This needs a model whose data have hidden states, as in mk.HiddenMarkov.{advice}")
     if name not in names and (name is not None or len(names) > 1):
         raise ValueError(f"name must say which data are meant: one of {names}.")
     name = name or names[0]
@@ -56,7 +56,7 @@ def hidden_paths(posterior: Posterior, name: str | None = None, draws: int = 200
 def state_probabilities(posterior: Posterior, name: str | None = None, draws: int = 200) -> Array:
     """The posterior probability (time, state) of each state of `HiddenMarkov` or `StepCounts` data.
 
-    It is the mean over so many draws of the parameters. Give the states an order, as `mk.Ordered` does, so that each
+    It is averaged over `draws` draws of the parameters. Give the states an order, as `mk.Ordered` does, so that each
     number means the same state in every draw.
 
     Examples

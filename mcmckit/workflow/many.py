@@ -46,7 +46,7 @@ def sample_many(
     progress: bool | None = None,
     **settings: Any,
 ) -> Fits:
-    """Fit each model. One that fails is reported in a warning, and spoils no other.
+    """Fit each model. If one fit fails, you get a warning, and the others are still made.
 
     A fit depends only on its model, its name, the seed and the settings: not on the executor, nor on what
     else is being fitted.
@@ -54,8 +54,9 @@ def sample_many(
     Parameters
     ----------
     models : dict
+        The models, by name.
     executor : Executor or dask.distributed.Client, optional
-        By default, `threads` local threads.
+        Where the fits run. By default they run on this machine, on `threads` threads.
     out : path, optional
         A folder that gets `<name>.nc` as each fit finishes. A rerun skips those whose code, data and
         settings have not changed, and replaces the others. On local threads, unfinished fits carry on from
@@ -68,7 +69,7 @@ def sample_many(
     Raises
     ------
     Interrupted
-        On Ctrl-C. Its `fits` has the fits that were finished, and the draws so far of local ones that were not.
+        On Ctrl-C. Its `fits` has the finished fits, and the draws so far of any unfinished local ones.
 
     Examples
     --------
@@ -99,7 +100,7 @@ def sample_many(
 
 
 def refit_settings(posterior: Posterior, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings for `sample_many` that were given, and for the rest those of a fit, if it ran chains."""
+    """The settings of a refit. Those that were not `given` are taken from the original fit, if it ran chains."""
     settings: dict[str, Any] = {"seed": posterior.seed or 0}
     if (continuation := posterior.continuation) and not posterior.partial and given.get("sampler") is None:
         settings["sampler"] = continuation.own_sampler or rebuild_sampler(continuation.settings["sampler"])

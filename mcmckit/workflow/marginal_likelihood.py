@@ -63,9 +63,9 @@ def marginal_likelihood(
     ----------
     posterior : Posterior
     seed : int, optional
-        By default the fit's own, so the result repeats.
+        By default it is the fit's own seed, so the result is repeatable.
     threads, progress : optional
-        As for `sample`.
+        These mean the same as in `sample`.
 
     Examples
     --------

@@ -49,7 +49,7 @@ def _total(model: Model, draws: Values) -> Vector:
 def by_moment_matching(
     posterior: Posterior, sets: Mapping[int, Array], most_failures: int, settings: Mapping[str, Any]
 ) -> dict[int, float]:
-    """The log predictive density of each set of rows for which matching succeeds. It stops after so many failures."""
+    """The log predictive density of each set of rows that can be matched. It gives up after `most_failures`."""
     model, found, failures = posterior.model, dict[int, float](), 0
     try:
         density = bridgeable_density(model)

@@ -36,15 +36,16 @@ def predict(
     posterior : Posterior
         A fit of a `Regression`, an `Anova` or a `Graph`.
     table : DataFrame or dict, optional
-        New rows; by default, those that were fitted. For a `Graph`, new values of inputs that `g.data` added. For a
-        formula, a group that the fit has not seen gets one effect for each draw, from the population of groups.
+        The rows to predict, which by default are those that were fitted. For a `Graph`, give new values of the inputs
+        that `g.data` added. In a formula, a new group's effect is drawn from the population of groups, once per draw.
     kind : {"mean", "response", "linear"}
-        The expected response (in a binomial formula, the chance of success); new data; or a formula's linear predictor.
-        For ratings and categories, the mean is the chance of each, on a last axis.
+        "mean" gives the expected response, "response" simulates new data, and "linear" gives a formula's linear
+        predictor. In a binomial formula, the mean is the chance of success. For ratings and categories, it is the
+        chance of each one, on a last axis.
     groups : bool
         If False, a formula's group effects are zero, and the table needs no columns for them.
     seed : int, optional
-        By default, the fit's own.
+        By default it is the fit's own seed.
     name : str, optional
         In a `Graph`, the observation or the derived quantity to predict. By default, its one observation.
     parameter : str, optional

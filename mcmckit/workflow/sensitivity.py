@@ -94,12 +94,13 @@ def sensitivity(
     ----------
     posterior : Posterior
     scales : numbers
+        The factors by which the widths are multiplied. Each needs one refit.
     priors : names, optional
         The priors to change. By default, all that have a fixed width.
     names : names, optional
         The quantities to tabulate.
     **settings
-        For `sample_many`.
+        These are passed to `sample_many`.
 
     Examples
     --------

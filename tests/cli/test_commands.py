@@ -53,9 +53,9 @@ def test_groups_anova_and_compare(table, capsys):
     assert main(["groups", table, "--value", "y", "--by", "g"]) == 0 and "effect_size" in capsys.readouterr().out
     assert main(["anova", table, "log(y) ~ g + x", "--out", "anova"]) == 0 and "g: =a - b" in capsys.readouterr().out
     assert main(["compare", table, "y ~ x", "log(y) ~ x", "--out", "both"]) == 0
-    assert "'log(y) ~ x' predicts better than 'y ~ x'" in capsys.readouterr().out
+    assert "'log(y) ~ x' predicts new data better than 'y ~ x'" in capsys.readouterr().out
     assert main(["compare", "both/fit-1.nc", "anova", "--criterion", "waic"]) == 0
-    assert "'anova' predicts better" in capsys.readouterr().out
+    assert "'anova' predicts new data better" in capsys.readouterr().out
 
 
 def test_the_demo_needs_no_file_and_keeps_earlier_results(table, tmp_path, capsys):

@@ -7,7 +7,7 @@ import pytest
 import mcmckit as mk
 from mcmckit.cli.main import main
 from mcmckit.models.regression.in_words import means_in_words
-from mcmckit.report.findings import data_in_words, findings
+from mcmckit.report.findings import data_in_words, findings, headline_labels
 from mcmckit.report.findings import estimate_in_words as estimate
 from mcmckit.report.text import as_text, exact, number, rounded
 
@@ -93,3 +93,30 @@ def test_contrasts_and_means_name_their_cells_and_their_direction():
 def test_a_heavy_tail_spoils_neither_the_estimate_nor_its_interval():
     draws = np.append(np.linspace(20, 40, 999), 1e9)[None]
     assert estimate(mk.Posterior(mk.Model(), {"tau": draws}), "tau").startswith("30, by its median (95% HDI 2")
+
+
+def test_the_terminal_and_the_reports_give_the_same_reasons_for_doubt(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    # A uniform response has no tails, so the normal family simulates more extreme values than the data have.
+    table = pd.DataFrame({"y": np.linspace(0, 1, 400), "drug": ["a", "b"] * 200})
+    table.to_csv("t.csv", index=False)
+    commands = {
+        "fit": ["regress", "t.csv", "y ~ drug"],
+        "means": ["means", "fit", "--means", "drug"],
+        "compared": ["compare", "t.csv", "y ~ drug", "y ~ 1"],
+    }
+    for out, words in commands.items():
+        assert main([*words, "--out", out]) == 0
+        opening = (tmp_path / out / "report.html").read_text(encoding="utf-8").partition("<h2>Data")[0]
+        for text in ("".join(capsys.readouterr()), opening):
+            assert "does not reproduce these features of the data: minimum (observed 0, simulated -" in text
+
+
+def test_an_array_neither_crowds_out_the_scalars_nor_is_cut_short():
+    def headline(**sizes):
+        draws = {name: rng.normal(size=(2, 50, *size)) for name, size in sizes.items()}
+        return headline_labels(mk.Posterior(mk.Model(), draws))
+
+    assert headline(theta=[12], mu=[], tau=[]) == headline(theta=[8], mu=[], tau=[]) == ["mu", "tau"]
+    assert headline(beta=[2], sigma=[]) == ["sigma", "beta[0]", "beta[1]"]
+    assert len(headline(theta=[12])) == 6

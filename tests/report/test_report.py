@@ -71,6 +71,29 @@ def test_plots_draw_on_the_axes_that_they_are_given():
         mk.plot_trace(post, "1|unit")
 
 
+def test_long_labels_overlap_neither_each_other_nor_the_data():
+    table = TABLE.assign(area=[f"cortical area {k}" for k in range(6)] * 10, side=["left"] * 30 + ["right"] * 30)
+    figure, (ax,) = grid(1, size=(5, 3.4))
+    mk.plot_fit(mk.sample(mk.Regression("y ~ area + side", table), seed=1), "area", ax)
+    figure.draw_without_rendering()
+    assert ax.get_legend().get_window_extent().x0 >= ax.get_window_extent().x1
+    assert all(label.get_rotation() > 0 for label in ax.get_xticklabels())
+
+    formulas = [f"rate ~ {' + '.join(['contrast * attention'] * k)} + (1 | neuron)" for k in (3, 4)]
+    figure, (ax,) = grid(1, size=(6, 2.8))
+    mk.plot_compare(pd.DataFrame({"elpd_diff": [0, 9], "se_diff": [0, 3], "weight": [0.9, 0.1]}, formulas), ax)
+    figure.draw_without_rendering()
+    first, second = (label.get_window_extent() for label in ax.get_yticklabels())
+    assert ax.get_position().width > 0.5 and first.x0 >= 0 and not first.overlaps(second)
+
+
+def test_a_vector_file_is_named_for_what_it_shows(tmp_path):
+    report = Report("")
+    report.figure(grid(1)[0], "The data and the fit against dose, with the 95% HDI.")
+    report.write_figures(tmp_path, "svg")
+    assert [path.name for path in tmp_path.iterdir()] == ["01-data-and-fit-against-dose.svg"]
+
+
 def test_divergences_are_marked():
     diverging = np.arange(400).reshape(2, 200) % 100 == 0
     post = mk.Posterior(mk.Model(), {"x": rng.normal(size=(2, 200, 2))}, {"diverging": diverging})

@@ -57,7 +57,7 @@ def test_aic_and_bic_match_least_squares_and_refuse_pooled_effects():
     residuals = TABLE["y"] - np.polyval(np.polyfit(TABLE["x"], TABLE["y"], 1), TABLE["x"])
     deviance, post = -2 * stats.norm.logpdf(residuals, 0, residuals.std(ddof=0)).sum(), fit("y ~ x")
     assert (mk.aic(post).deviance, mk.bic(post).deviance) == pytest.approx((deviance + 6, deviance + 3 * np.log(150)))
-    with pytest.raises(ValueError, match="pooled"):
+    with pytest.raises(ValueError, match="share a learnt prior"):
         mk.aic(fit("y ~ x + (1 | g)"))
 
 

@@ -12,19 +12,19 @@ Examples:
 """
 
 import argparse
-import warnings
 from pathlib import Path
 from typing import Any
 
 import mcmckit as mk
 from mcmckit.cli import common, printing, table_models
 from mcmckit.io.columns import complete_rows
+from mcmckit.io.notes import noted_warnings
 from mcmckit.io.tables import write_table
 from mcmckit.models.regression.coding import Coding
 from mcmckit.models.regression.specification import Specification, formula_texts
+from mcmckit.report import findings
 from mcmckit.report.bayes_factors import width_table, width_verdict
 from mcmckit.report.comparison import comparison_report, evidence_report, verdict
-from mcmckit.report.findings import data_in_words
 from mcmckit.report.text import as_text
 from mcmckit.workflow.bayes_factors import leading_factor
 from mcmckit.workflow.comparison import CRITERIA
@@ -74,7 +74,7 @@ def run(arguments: argparse.Namespace) -> None:
     paths = {name: common.saved_fit(name) or Path(name) for name in names} if saved else {}
     folder = common.output_folder(arguments, ["report.html", "summary.csv", *files.values()], paths.values())
 
-    with common.executor(arguments) as executor, warnings.catch_warnings(record=True) as caught:
+    with common.executor(arguments) as executor, noted_warnings() as cautions:
         options = common.sampling_options(arguments) | {"executor": executor}
         if saved:
             fits, groups = {name: mk.load(path) for name, path in paths.items()}, arguments.leave_out
@@ -92,13 +92,15 @@ def run(arguments: argparse.Namespace) -> None:
         if weighed:
             factor = leading_factor(fits, table)
             widths = factor.by_prior_width(**resources) if factor.tested_priors() else None
-    cautions = [str(warning.message) for warning in caught]
     cautions += [f"{name}: {problem}" for name, fit in fits.items() if saved for problem in fit.problems()]
+    # The best of some models may still be a poor one.
+    best = table.index[0]
+    cautions += [f"{best}: {misfit}" for misfit in findings.cautions(fits[best])]
     printing.warn(cautions)
     found = [verdict(table)] + ([] if widths is None else [width_verdict(widths)])
     source = f"Source: {', '.join(names) if saved else arguments.source}."
-    printing.print_opening(found, [*data_in_words(fits[table.index[0]]), source], bool(cautions))
-    print(as_text(table.round(3)))
+    printing.print_opening(found, [*findings.data_in_words(fits[best]), source], bool(cautions))
+    print(as_text(table if weighed else table.round(3)))
     if widths is not None:
         print(f"\n{as_text(width_table(widths))}")
     if folder:

@@ -46,10 +46,9 @@ def run(arguments: argparse.Namespace) -> None:
     table = pd.DataFrame(itertools.product(range(24), np.linspace(0, 1, 6)), columns=["neuron", "contrast"])
     baseline = rng.normal(TRUTH["Intercept"], TRUTH["1|neuron_sigma"], 24)
     table["rate"] = rng.normal(baseline[table["neuron"]] + TRUTH["contrast"] * table["contrast"], TRUTH["sigma"])
-    print(f"Firing rates of 24 simulated neurons at 6 contrasts: {FORMULA}")
-    print(
-        "The true values are", ", ".join(f"{name} {value:g}" for name, value in TRUTH.items()), end="\n\n", flush=True
-    )
+    print(f"The first example fits {FORMULA} to 24 simulated neurons at 6 contrasts.")
+    print(f"The true values are {', '.join(f'{name} {value:g}' for name, value in TRUTH.items())}.")
+    print(f"The 24 baselines that were drawn have a standard deviation of {baseline.std(ddof=1):.1f}.\n", flush=True)
     posterior = common.sample(folder, mk.Regression(FORMULA, table), seed=common.DEFAULT_SEED)
     printing.print_finding(posterior)
     printing.print_summary(posterior)
@@ -61,6 +60,6 @@ def run(arguments: argparse.Namespace) -> None:
     mk.plot_posterior(posterior, "contrast", slope)
     mk.plot_trace(posterior, "contrast", trace)
     figure.savefig(folder / "figure.png", dpi=130)
-    print("\nA simulated cell, whose rate steps. Does it step or ramp?", flush=True)
+    print("\nThe second example simulates a cell whose rate steps, and asks whether it steps or ramps.", flush=True)
     print(write_demo(folder.staging, common.DEFAULT_SEED))
     common.finish(folder, fit_report(posterior, source="simulated"))

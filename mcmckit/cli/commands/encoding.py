@@ -8,7 +8,6 @@ Examples:
 """
 
 import argparse
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ import pandas as pd
 
 import mcmckit as mk
 from mcmckit.cli import common, printing, spike_input
+from mcmckit.io.notes import noted_warnings
 from mcmckit.io.tables import write_table
 from mcmckit.models.encoding.counts import FAMILIES
 from mcmckit.models.encoding.filters import BASES
@@ -98,9 +98,8 @@ def run(arguments: argparse.Namespace) -> None:
     files = [Path(words[0]) for words in arguments.stimulus + arguments.event_table]
     folder = common.output_folder(arguments, ("report.html", "summary.csv", *TABLES), files)
     recording, source = spike_input.read_recording(arguments)
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with noted_warnings() as notes:
         models = mk.SpikeGLM.population(recording, **_settings(arguments))
-    notes = list(dict.fromkeys(str(warning.message) for warning in caught or []))
     printing.warn(notes)
     with common.executor(arguments) as executor:
         out = folder.take_over("fits") if folder else None

@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--subjects", nargs="+", metavar="LABEL", help="the subjects to fit (default: all)")
     add("--allow-missing-runs", action="store_true", help="fit a subject who lacks some runs, on the runs that remain")
     fmri_options.add_analysis_arguments(parser)
-    fmri_options.add_running_arguments(parser)
+    common.add_running_arguments(parser, "the test of the clusters")
     common.add_scheduler_argument(parser)
     common.add_output_arguments(parser, "first-level")
 

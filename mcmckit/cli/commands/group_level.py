@@ -57,13 +57,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an image that marks the voxels to fit (default: those that all the subjects have)",
     )
     fmri_options.add_cluster_arguments(parser)
-    fmri_options.add_running_arguments(parser)
+    common.add_running_arguments(parser, "the test of the clusters")
     common.add_output_arguments(parser, "group-level")
 
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.sds is None and len(arguments.effects) > 1:
-        raise ValueError("Give one folder, or maps of effects with as many after --sds.")
+        raise ValueError("Give the folder that first_level wrote, or the subjects' maps with their SDs after --sds.")
     effects = arguments.effects if arguments.sds else arguments.effects[0]
     read = [] if arguments.sds else [*effects.glob("sub-*/*.nii.gz")]
     folder = common.output_folder(arguments, file_names([], GROUP_MAPS), read)

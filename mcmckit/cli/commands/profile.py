@@ -20,9 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.formula is not None:
-        table = table_models.read_rows(arguments, arguments.file)
-        options = table_models.formula_options(arguments) | table_models.model_options(arguments)
-        model: mk.Model = mk.Regression(arguments.formula, table, **options)
+        model: mk.Model = table_models.formula_model(mk.Regression, arguments)
     elif saved := common.saved_fit(arguments.file):
         model = mk.load(saved).model
     else:

@@ -30,7 +30,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    table = table_models.read_rows(arguments, arguments.file)
-    options = table_models.formula_options(arguments) | table_models.model_options(arguments)
-    model = mk.Regression(arguments.formula, table, **options)
-    table_models.fit_and_report(model, arguments)
+    table_models.fit_and_report(table_models.formula_model(mk.Regression, arguments), arguments)

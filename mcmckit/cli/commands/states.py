@@ -1,7 +1,7 @@
 """Find discrete hidden states in spikes or in behaviour, and say how many there are.
 
 Spikes are read as for the other commands, and each trial is a sequence. With --response, the file is instead a table
-with a row for each step, in order. Without --states, the number is chosen on held-out sequences.
+with one row per step, in order. Without --states, the number is chosen on held-out sequences.
 
 Examples:
   mcmckit states spikes.csv trials.csv --end 2 --bin-width 0.02 --out results

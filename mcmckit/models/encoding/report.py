@@ -29,6 +29,10 @@ SCORES = (
     "The scores are in held-out bits per spike, with standard errors. 'alone' is the gain over a constant rate with "
     "only that input, 'unique' is what is lost without it, and 'share' is their mean, scaled to sum to 1."
 )
+COLUMNS = (
+    "bits_per_spike is the held-out gain over a constant rate, and se is its standard error. rescaling_p is the "
+    "p-value of the time-rescaling check. runaways counts the simulations in which the unit's rate grew without limit."
+)
 
 
 def own_report(posterior: Posterior) -> Report:
@@ -74,6 +78,7 @@ def encoding_report(units: Mapping[str, Findings], source: str = "", notes: Iter
     report.table(_inputs(first), words=True)
     if len(units) > 1:
         report.heading("All the units")
+        report.paragraph(COLUMNS)
         report.table(table)
     for name in names[:MOST_UNITS]:
         if len(units) > 1:
@@ -128,12 +133,12 @@ def _filters(report: Report, findings: Findings) -> None:
 def _inputs(findings: Findings) -> pd.DataFrame:
     rows, width = {}, findings.model.design.bin_width
     for term in findings.model.design.terms:
-        used = f"{term.values.sum():,.0f} {'events' if term.kind == 'event' else 'spikes'}"
-        others = {"stimulus": f"measured from {term.rest:.4g}", "drift": "the time recorded so far"}
+        noun = "events" if term.kind == "event" else "spikes, in the windows or just before them"
+        others = {"stimulus": f"its values minus {term.rest:z.4g}", "drift": "the time recorded so far"}
         rows[term.name] = {
             "lags": f"{term.lags[0] * width:g} to {term.lags[-1] * width:g} s",
             "weights": str(term.basis.shape[1]),
-            "data": others.get(term.kind, used),
+            "data": others.get(term.kind, f"{term.values.sum():,.0f} {noun}"),
         }
     return pd.DataFrame.from_dict(rows, orient="index")
 
@@ -152,6 +157,6 @@ def _details(report: Report, findings: Findings) -> None:
         plot_time_rescaling(check, ax)
         report.figure(
             figure,
-            f"The time-rescaling check (p = {check.p:.2g}). A right model stays in the grey band. Successive "
+            f"The time-rescaling check (p = {check.p:.2g}). A correct model stays in the grey band. Successive "
             f"intervals have a correlation of {check.correlation:z.2f} (SE {len(check.uniform) ** -0.5:.2f}).",
         )

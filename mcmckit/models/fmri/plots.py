@@ -83,10 +83,13 @@ def plot_maps(
     darkest, lightest = np.nanquantile(beneath, [0.01, 0.99])
     shades = 0.55 + 0.3 * ((beneath - darkest) / (lightest - darkest or 1)).clip(0, 1)
     height = float(np.clip(8.8 * slices.aspect * beneath.shape[0] / beneath.shape[1], 0.8, 2.6))
-    figure, row = Figure(figsize=(10, (height + 0.7) * len(panels))), 1 / len(panels)
+    # A few slices get a narrow figure, so that the colour bar stays beside them. The bar takes the last 1.2 inches.
+    width = 1.2 + max(min(height / slices.aspect * beneath.shape[1] / beneath.shape[0], 8.8), 3.5)
+    figure, row = Figure(figsize=(width, (height + 0.7) * len(panels))), 1 / len(panels)
     for place, (title, panel) in enumerate(panels.items(), start=1):
         bottom, share = 1 - row * (place - 0.33 / (height + 0.7)), row * height / (height + 0.7)
-        ax, bar = figure.add_axes((0.01, bottom, 0.88, share)), figure.add_axes((0.905, bottom, 0.015, share))
+        ax = figure.add_axes((0.1 / width, bottom, 1 - 1.2 / width, share))
+        bar = figure.add_axes((1 - 0.95 / width, bottom, 0.15 / width, share))
         scale = ScalarMappable(Normalize(panel.low, panel.high), panel.colours)
         colours = scale.to_rgba(slices.picture(panel.values))
         chosen = None if panel.highlighted is None else slices.picture(panel.highlighted) > 0

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from mcmckit.diagnostics.intervals import hdi
+from mcmckit.io.words import counted
 from mcmckit.models.fits import model_of
 from mcmckit.models.population.held_out import RankChoice
 from mcmckit.models.population.low_rank import LowRankModel
@@ -51,7 +52,7 @@ def plot_factors(
     bin_width: float | None = None,
     figure: Figure | None = None,
 ) -> Figure:
-    """A row for each of the first 12 components, and a panel for each axis, with 95% intervals.
+    """Plot the first 12 components, with one row per component, one panel per axis, and 95% intervals.
 
     `condition` has a label for each trial, to colour by. `start` and `bin_width` put time in seconds.
     Neurons are grouped by their largest component.
@@ -67,7 +68,8 @@ def plot_factors(
     trials, rows = model.data.shape[0], min(model.rank, MOST_ROWS)
     names, group, palette = _conditions(condition, trials)
     colours = palette[group]
-    axes, intervals = _panels(figure, rows, model.data.ndim, (3, 1.05), sharex="col"), model.intervals(posterior)
+    axes = _panels(figure, rows, model.data.ndim, (2.25, max(1.05, 1.7 / rows)), sharex="col")
+    intervals = model.intervals(posterior)
     for column, axis, name in zip(axes.T, model.labels, model.factor_names):
         mean, (low, high) = posterior.mean(name), intervals[name]
         at = np.arange(len(mean))
@@ -123,6 +125,7 @@ def plot_trajectories(
     """The first `dimensions` (by default 3) against time: single trials above, and each condition's mean below.
 
     A band is the 95% interval of a condition's mean, given the scatter of its trials and their own uncertainty.
+    A mean stops once half of its trials have ended, because the few long trials that remain are not typical.
     With a label of its own, a trial gets its own band. A last column shows the first two dimensions together.
 
     Examples
@@ -138,11 +141,11 @@ def plot_trajectories(
     names, group, palette = _conditions(condition, trials)
     ended = np.broadcast_to((np.arange(length) >= model.lengths[:, None])[..., None], posterior.shape("trajectory"))
     paths, sds = (np.ma.masked_array(values("trajectory"), ended) for values in (posterior.mean, posterior.sd))
-    axes = _panels(figure, 2, shown + plane, (2.5, 2.1), sharex="col", sharey="col")
+    axes = _panels(figure, 2, shown + plane, (2.5 if plane else 4.4, 2.1), sharex="col", sharey="col")
     times = start + (np.arange(length) + 0.5) * (bin_width or 1)
     for g, colour in enumerate(palette[: len(names)]):
         own, faint = paths[group == g], {"color": colour, "linewidth": 0.5, "alpha": min(1, 5 / trials**0.5)}
-        mean = own.mean(axis=0)
+        mean = np.ma.masked_where(2 * own.count(axis=0) < len(own), own.mean(axis=0))
         reach = 1.96 * np.ma.sqrt((own.var(axis=0) + (sds[group == g] ** 2).mean(axis=0)) / own.count(axis=0).clip(1))
         for d, (single, average) in enumerate(axes.T[:shown]):
             single.plot(times, own[..., d].T, **faint)
@@ -175,8 +178,9 @@ def plot_rank_choice(choice: RankChoice, ax: Axes | None = None) -> Axes:
     ax.errorbar(table.index, -table["shortfall"], 2 * table["se"], color=BLUE, marker="o", markersize=4)
     ax.scatter(choice.rank, -table["shortfall"][choice.rank], 130, "none", edgecolors=ORANGE, linewidths=2)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    title = f"rank {choice.rank} is chosen" if table.index.name == "rank" else f"{choice.rank} chosen"
-    ax.set(xlabel=table.index.name, ylabel="held-out log likelihood,\nless the best", title=title)
+    of_ranks = table.index.name == "rank"
+    title = f"rank {choice.rank} is chosen" if of_ranks else f"the choice is {counted(choice.rank, 'dimension')}"
+    ax.set(xlabel=table.index.name, ylabel="held-out log likelihood,\nrelative to the best", title=title)
     return ax
 
 

@@ -85,18 +85,18 @@ def finding(posterior: Posterior, check: RankChoice | Validation | None, bin_wid
         verdict = f" {validation_in_words(check)}" if isinstance(check, Validation) else ""
         spread = in_sentence(mean, low, high, sd, f" {unit}")
         return f"The response's delay varied over trials, with a standard deviation of {spread}.{verdict}"
-    chosen = "" if check is None else ", the fewest that predicted held-out neurons about as well as any number tried"
+    chosen = f" {check.finding}" if isinstance(check, RankChoice) else ""
     if isinstance(model, LowRankModel):
         share = component_table(posterior)["share"].max()
         largest = f" The largest held {share:.0%} of it." * (model.rank > 1)
-        return f"The activity was described by {counted(model.rank, 'component')}{chosen}.{largest}"
+        return f"The activity was described by {counted(model.rank, 'component')}.{largest}{chosen}"
     if isinstance(check, RankChoice) and not trials_differ(check):
         return NO_DIFFERENCE
     scales = [f"{value:,.1f}" for value in scale * posterior.mean("time_scale")]
     span = f"time scales from {scales[0]} to {scales[-1]}" if len(scales) > 1 else f"a time scale of {scales[0]}"
     return (
-        f"Single trials were described by smooth trajectories in {counted(len(scales), 'dimension')}{chosen}. "
-        f"They had {span} {unit}."
+        f"Single trials were described by smooth trajectories in {counted(len(scales), 'dimension')}. "
+        f"They had {span} {unit}.{chosen}"
     )
 
 
@@ -115,6 +115,16 @@ def _shares(posterior: Posterior, name: str, size: Array) -> pd.DataFrame:
 def component_table(posterior: Posterior) -> pd.DataFrame:
     """Each component's size, as a share of all, and its largest neuron."""
     return _shares(posterior, "neuron_factors", np.abs(posterior.mean("neuron_factors")).sum(axis=0))
+
+
+def spread_table(posterior: Posterior) -> pd.DataFrame:
+    """The standard deviations over trials of a time warp's shifts, stretches and gains."""
+    return estimates(posterior.summary([name for name in posterior.names if name.endswith("_sd")]))
+
+
+def variability_table(posterior: Posterior) -> pd.DataFrame:
+    """The figures that describe a noise covariance as a whole."""
+    return estimates(posterior.summary([name for name in posterior.names if not posterior.shape(name)]))
 
 
 def trials_table(posterior: Posterior, accuracies: tuple[float, ...] = ACCURACIES) -> pd.DataFrame:
@@ -140,7 +150,10 @@ def validation_in_words(validation: Validation) -> str:
 
 
 def _trajectories(report: Report, posterior: Posterior, display: Display) -> None:
-    caption = "Single trials, and the mean of each condition with its 95% band. The fit was not told the conditions."
+    caption = (
+        "Single trials, and the mean of each condition with its 95% band. A mean stops once half of its trials have "
+        "ended. The fit was not told the conditions."
+    )
     report.figure(plots.plot_trajectories(posterior, *display, figure=Figure()), caption)
 
 
@@ -150,7 +163,10 @@ def _dimensions(report: Report, posterior: Posterior) -> None:
 
 
 def _factors(report: Report, posterior: Posterior, display: Display) -> None:
-    caption = "Factors with 95% intervals. Trial and time factors are scaled to 1, so neuron factors carry the size."
+    caption = (
+        "Factors with 95% intervals, with one row per component. The neuron factors carry each component's size, and "
+        "the other factors are scaled to 1."
+    )
     report.figure(plots.plot_factors(posterior, *display, Figure()), caption)
 
 
@@ -158,11 +174,13 @@ def _components(report: Report, posterior: Posterior) -> None:
     report.paragraph("Each component has a share of the activity, and a neuron that it affects most.")
     report.table(component_table(posterior))
     if isinstance(posterior, FactoredPosterior):
-        shortfalls = np.sort(posterior.free_energy - np.atleast_1d(posterior.details["restart_free_energy"]))
+        shortfalls = posterior.free_energy - np.atleast_1d(posterior.details["restart_free_energy"])
+        arrivals = max(int((shortfalls < 1).sum()), 1)
         report.paragraph(
-            f"The free energy is {posterior.free_energy:z,.1f}. The restarts fell short of it by "
-            f"{', '.join(f'{gap:,.1f}' for gap in shortfalls)}. If only the first of those is near 0, more "
-            "restarts may find a better fit."
+            f"The free energy is {posterior.free_energy:z,.1f}, and {arrivals} of "
+            f"{counted(len(shortfalls), 'random start')} came within 1 of that."
+            + " More restarts may find a better fit."
+            * (arrivals == 1)
         )
 
 
@@ -170,7 +188,13 @@ def _rank_choice(report: Report, choice: RankChoice) -> None:
     report.heading("Held-out neurons")
     figure, (ax,) = grid(1, size=(5, 3))
     plots.plot_rank_choice(choice, ax)
-    report.figure(figure, "The choice is the lowest number that predicts held-out neurons about as well as the best.")
+    report.figure(figure, "How well each number predicts held-out neurons, with two standard errors.")
+    report.paragraph(
+        "The score is the log likelihood of held-out neurons. The shortfall is its distance from the best score, and "
+        "se is the standard error of that distance."
+        + " The gain is how much better each trial's own path predicts than the average."
+        * ("gain" in choice.table)
+    )
     report.table(choice.table)
 
 
@@ -187,12 +211,12 @@ def _warps(report: Report, posterior: Posterior, display: Display) -> None:
 
 def _spreads(report: Report, posterior: Posterior) -> None:
     report.paragraph("These are the standard deviations over trials. Shifts are in bins, and stretches are logarithms.")
-    report.table(estimates(posterior.summary([name for name in posterior.names if name.endswith("_sd")])))
+    report.table(spread_table(posterior))
 
 
 def _validation(report: Report, validation: Validation) -> None:
     report.heading("Held-out neurons")
-    report.paragraph(validation_in_words(validation))
+    report.paragraph("The gain is how much aligning raised each neuron's log likelihood when it was held out.")
     report.table(validation.table.sort_values("gain", ascending=False))
 
 
@@ -203,7 +227,7 @@ def _covariance(report: Report, posterior: Posterior, display: Display) -> None:
 
 
 def _shared_variability(report: Report, posterior: Posterior) -> None:
-    report.table(estimates(posterior.summary([name for name in posterior.names if not posterior.shape(name)])))
+    report.table(variability_table(posterior))
     report.paragraph(
         "The effective dimension is the covariance's trace over its largest eigenvalue. The shared fraction is the "
         "mean, over neurons, of the share of the variance that the components explain. Both "

@@ -12,10 +12,12 @@ from mcmckit.models.fits import model_of
 from mcmckit.models.regression.prediction import predict
 from mcmckit.models.regression.regression import Regression
 from mcmckit.posterior.posterior import Posterior
-from mcmckit.report.style import INK, axes_or_new, colour, plain
+from mcmckit.report.style import INK, axes_or_new, colour, legend_beside, plain
 
 MOST_POINTS = 5000
 MOST_LINES = 6
+MOST_TICK_CHARACTERS = 36
+"""Level names that need more room than this are slanted, so that they do not overlap."""
 
 
 def plot_fit(
@@ -59,7 +61,9 @@ def plot_fit(
         levels = levels_of(table[x])
         along, places = _examples(table[x]), np.arange(len(levels))
         observed_x = pd.Index(levels).get_indexer(as_labels(table[x])) + rng.uniform(-0.12, 0.12, len(table))
-        ax.set_xticks(places, map(plain, levels))
+        slanted = len(levels) * max(map(len, levels)) > MOST_TICK_CHARACTERS
+        ax.set_xticks(places, map(plain, levels), rotation=40 * slanted, ha="right" if slanted else "center")
+        ax.set_xlim(-0.5, len(levels) - 0.5)
     else:
         observed_x = as_numbers(table[x])
         along = places = _numeric_axis(ax, observed_x, may_be_logged=model.nonlinear)
@@ -71,13 +75,11 @@ def plot_fit(
     for number, level in enumerate(_examples(table[by]) if by else names):
         rows = shown & (as_labels(table[by]) == names[number] if by else True)
         shift, shade = kinds[x] * 0.6 * (number - (len(names) - 1) / 2) / len(names), colour(number)
-        if categories:
-            shares = _shares(observed_x.round() if kinds[x] else observed_x, y == number, binned=not kinds[x])
-            ax.plot(shares[0] + shift, shares[1], "x", color=shade, zorder=5)
-        elif of_choices:
-            own_x = (observed_x.round() if kinds[x] else observed_x)[rows]
-            shares = _shares(own_x, model.response.values[rows] > 0, binned=not kinds[x])
-            ax.plot(shares[0] + shift, shares[1], "x", color=shade, zorder=5)
+        if categories or of_choices:
+            used, chosen = (slice(None), y == number) if categories else (rows, model.response.values > 0)
+            shares = _shares((observed_x.round() if kinds[x] else observed_x)[used], chosen[used], binned=not kinds[x])
+            # At a factor's level, the cross stands beside the fit's circle, which would hide it.
+            ax.plot(shares[0] + shift - kinds[x] * 0.15 / len(names), shares[1], "x", color=shade, zorder=5)
         elif parameter is None:
             alpha = np.clip(8 / np.sqrt(shown.sum()), 0.12, 0.7)
             for own, marker in [(rows & ~censored, "."), (rows & censored, "+")][: 1 + censored.any()]:
@@ -94,8 +96,7 @@ def plot_fit(
             ax.fill_between(at, low, high, color=shade, alpha=0.35, linewidth=0, zorder=3)
             handles += ax.plot(at, centre, color=shade, zorder=4)
     if by or categories:
-        title = plain(by or model.response_name)
-        ax.legend(handles, [plain(f" {name}") for name in names], title=title, fontsize="small")
+        legend_beside(ax, handles, [plain(f" {name}") for name in names], title=plain(by or model.response_name))
     response = "chance" if categories else model.response_name + " / trials" * bool(model.specification.left.trials)
     label = f"chance of the choice {model.success}" if of_choices else parameter or response
     ax.set(xlabel=plain(x), ylabel=plain(label))

@@ -28,13 +28,15 @@ def add_main_figure(report: Report, posterior: Posterior) -> None:
         return
     _fitted_curves(report, posterior, model)
     if model.family == "wiener":
-        figure, (ax,) = grid(1, size=(7, 4.5))
-        plot_quantile_probability(posterior, ax=ax)
+        figure, (ax,) = grid(1, size=(6, 4))
+        if len(panels := plot_quantile_probability(posterior, ax=ax)) > 1:
+            rows, columns = np.max([panel.get_subplotspec().get_geometry()[:2] for panel in panels], axis=0)  # type: ignore[union-attr]
+            figure.set_size_inches(3.4 * columns, 3.2 * rows)
         report.figure(
             figure,
             "Quantile-probability plot: the 10%, 30%, 50%, 70% and 90% quantiles of the times of each choice, against "
-            "how often it was made. Crosses are the data. Circles are the model, with 95% intervals: filled for the "
-            "upper bound, and open for the lower.",
+            "how often it was made. Crosses are the data. Circles are the model, with 95% intervals. They are filled "
+            "and blue for the upper bound, and open and red for the lower.",
         )
 
 
@@ -61,15 +63,20 @@ def _fitted_curves(report: Report, posterior: Posterior, model: Regression) -> N
     panels: list[tuple[str, str | None]] = [(x, None) for x in list(model.predictors)[:MOST_PANELS]]
     panels += [(x, "choice") for x in own.get(MAIN, [])[:2] if model.family == "wiener"]
     panels += [(x, name) for name in spec.family.extras for x in own.get(name, [])][:MOST_PANELS]
-    held = " Other predictors are held at typical values." * (len(model.predictors) > 1)
-    censored = " A plus sign is a censored value." * spec.left.censored
     for x, parameter in panels:
         figure, (ax,) = grid(1, size=(5, 3.4))
         plot_fit(posterior, x, ax, parameter=parameter)
         what = {None: "The data and the fit", "choice": "The chance of a choice"}.get(
             parameter, f"The fitted {parameter}"
         )
-        report.figure(figure, f"{what} against {x}, with the 95% HDI.{held}{censored * (parameter is None)}")
+        of_categories = bool(model.categories) and (parameter is None or model.family == "categorical")
+        drawn = 1 + (ax.get_legend() is not None and not of_categories)
+        notes = [
+            " Crosses are the shares in the data." * (of_categories or parameter == "choice"),
+            " Other predictors are held at typical values." * (len(model.predictors) > drawn),
+            " A plus sign is a censored value." * (spec.left.censored and parameter is None),
+        ]
+        report.figure(figure, f"{what} against {x}, with the 95% HDI.{''.join(notes)}")
 
 
 def _groups(report: Report, posterior: Posterior, model: GroupComparison) -> None:

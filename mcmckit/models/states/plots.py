@@ -13,7 +13,7 @@ from mcmckit.models.states.choosing import StateChoice
 from mcmckit.models.states.model import HiddenStates
 from mcmckit.numerics.arrays import Array
 from mcmckit.posterior.posterior import Posterior
-from mcmckit.report.style import INK, axes_or_new, colour, plain
+from mcmckit.report.style import INK, axes_or_new, colour, legend_beside, plain
 
 MOST_TICKS = 30
 
@@ -31,10 +31,6 @@ def _place(what: str, wanted: Any, names: list[str]) -> int:
     if wanted is not None and str(wanted) not in names:
         raise ValueError(f"{what} must be one of {names}, not {wanted!r}.")
     return 0 if wanted is None else names.index(str(wanted))
-
-
-def _legend(ax: Axes) -> None:
-    ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def plot_states(posterior: Posterior, sequence: int = 0, ax: Axes | None = None) -> Axes:
@@ -78,7 +74,7 @@ def plot_states(posterior: Posterior, sequence: int = 0, ax: Axes | None = None)
     ax.set_yticks(shown + 0.5, [plain(rows[k]) for k in shown])
     ax.set(xlim=edges[[0, -1]], ylim=(0, len(rows)), xlabel="time (s)" if design.bin_width else "step")
     ax.set_ylabel("response" if choices else "unit")
-    _legend(ax)
+    legend_beside(ax)
     return ax
 
 
@@ -121,7 +117,7 @@ def plot_state_weights(posterior: Posterior, unit: Any = None, ax: Axes | None =
     rate = "spikes per second" if design.bin_width else "count per step"
     ax.set_xlim(-0.6, len(places) - 0.4)
     ax.set(xlabel=", ".join(axes), ylabel={"weights": "weight", "rate": rate, "p": "probability"}.get(name, name))
-    _legend(ax)
+    legend_beside(ax)
     return ax
 
 
@@ -156,12 +152,12 @@ def plot_psychometric(
         ax.plot(grid, curves[:, state].mean(axis=0), color=colour(state), label=f"state {state}")
     response = f"probability of {design.categories[1 + level]}" if design.categories else "expected response"
     ax.set(xlabel=plain(inputs.names[column]), ylabel=plain(response))
-    _legend(ax)
+    legend_beside(ax)
     return ax
 
 
 def plot_dwell_times(checks: StateChecks, ax: Axes | None = None) -> Axes:
-    """The share of each state's visits that last at least so long, beside what the model expects (dashed).
+    """The share of each state's visits that last at least a given time, beside what the model expects (dashed).
 
     Examples
     --------
@@ -177,9 +173,9 @@ def plot_dwell_times(checks: StateChecks, ax: Axes | None = None) -> Axes:
             lasting = counts[::-1].cumsum()[::-1] / counts.sum()
             kept, label = lasting >= min(0.01, lasting[0]), f"state {state}" if style == "-" else None
             ax.step([0, *lengths[kept]], [1, *lasting[kept]], style, color=colour(state), label=label)
-    ax.set(xlabel=f"dwell time ({checks.time_unit})", ylabel="share of visits that last so long", yscale="log")
+    ax.set(xlabel=f"dwell time ({checks.time_unit})", ylabel="share of visits still going on", yscale="log")
     if len(checks.drawn):
-        _legend(ax)
+        legend_beside(ax)
     return ax
 
 
@@ -196,11 +192,11 @@ def plot_state_choice(choice: StateChoice, ax: Axes | None = None) -> Axes:
     ax, table = axes_or_new(ax), choice.table
     ax.axhline(0, color="0.6", linewidth=0.8, label="no states")
     for (kind, rows), style in zip(table.groupby(["family", "durations"], sort=False), ["o-", "s--", "^:"]):
-        label = ", ".join(kind).replace("_m", "-M").replace("_", " ")
+        label = ",\n".join(kind).replace("_m", "-M").replace("_", " ")
         ax.errorbar(
             rows["states"], rows["over_null"], 2 * rows["over_chosen_se"], fmt=style, color=INK, ms=4, label=label
         )
     ax.plot(choice.states, table["over_null"][table["chosen"]], "o", ms=12, mfc="none", color=colour(4), label="chosen")
     ax.set(xlabel="number of states", ylabel="held-out log likelihood gain", xticks=table["states"].unique())
-    ax.legend(frameon=False, fontsize="small")
+    legend_beside(ax)
     return ax

@@ -14,7 +14,7 @@ from mcmckit.posterior.posterior import Posterior
 from mcmckit.report.findings import featured
 from mcmckit.report.fit_report import add_convergence
 from mcmckit.report.html import Report
-from mcmckit.report.methods import add_methods
+from mcmckit.report.methods import add_methods, model_in_words
 from mcmckit.report.style import grid
 from mcmckit.report.text import estimates, in_sentence
 
@@ -45,8 +45,8 @@ def steps_table(posterior: Posterior) -> pd.DataFrame:
 
 def finding(posterior: Posterior, checks: StateChecks) -> str:
     """What the states are, in a sentence or two."""
-    design = plots.model_of(posterior).design
-    if design.states == 1:
+    model = plots.model_of(posterior)
+    if (design := model.design).states == 1:
         return "The model has one state, so it describes all the steps alike." + _coding(design)
     unit, bounds = checks.time_unit, hdi(posterior["dwell"])
     dwells = posterior["dwell"]
@@ -56,7 +56,10 @@ def finding(posterior: Posterior, checks: StateChecks) -> str:
         for k, share in enumerate(checks.table["share"])
     ]
     opening = f"The model has {design.states} states, numbered {order_in_words(design)}."
-    return f"{opening} {' '.join(each)}{_coding(design)}"
+    medians = " These durations are posterior medians."
+    if np.median(dwells, axis=(0, 1)).max() > design.step * model.series.lengths.max():
+        medians += " Any that is longer than every sequence is extrapolated from how seldom the state ends."
+    return f"{opening} {' '.join(each)}{medians}{_coding(design)}"
 
 
 def findings(posterior: Posterior, checks: StateChecks, choice: StateChoice | None) -> list[str]:
@@ -65,7 +68,7 @@ def findings(posterior: Posterior, checks: StateChecks, choice: StateChoice | No
 
 
 def data_in_words(posterior: Posterior) -> list[str]:
-    """How many steps and sequences there are, and what in them adds nothing to the fit."""
+    """How many steps and sequences there are, what in them adds nothing to the fit, and what the model is."""
     model = plots.model_of(posterior)
     series, units = model.series, model.design.units
     lengths = " to ".join(map(str, np.unique([series.lengths.min(), series.lengths.max()])))
@@ -74,7 +77,8 @@ def data_in_words(posterior: Posterior) -> list[str]:
     gaps = f" They have {counted(missing, 'missing value')}, which the fit skips." * bool(missing)
     silent = [name for name, sd in zip(units.names, units.sds) if sd == 0]
     unused = f"These units are silent or never change, so they tell no states apart: {', '.join(silent)}."
-    return [f"{size} of {lengths} steps. No step was left out.{gaps}"] + [unused] * bool(silent)
+    data = [f"{size} of {lengths} steps. No step was left out.{gaps}"] + [unused] * bool(silent)
+    return [*data, f"Model: {model_in_words(posterior)}."]
 
 
 def _coding(design: Design) -> str:
@@ -100,22 +104,20 @@ def own_report(
     model = plots.model_of(posterior)
     checks, report = checks or check_states(model, posterior), Report("Hidden states")
     with report.finding(findings(posterior, checks, choice), cautions(posterior, checks)):
-        shown = np.unique(np.linspace(0, model.count - 1, SHOWN_SEQUENCES).astype(int))
-        figure, axes = grid(len(shown), 1, (7.4, 1.8))
-        for sequence, ax in zip(shown, axes):
-            plots.plot_states(posterior, sequence, ax).set_title(f"sequence {sequence}", fontsize="medium")
-        report.figure(figure, "The data of some sequences. The height of each colour is the probability of that state.")
+        _pictures(report, posterior)
     report.data([source, *data_in_words(posterior)])
     _estimates(report, posterior)
 
     report.heading("How many states")
     if choice:
-        figure, (ax,) = grid(1, size=(5, 3.2))
+        figure, (ax,) = grid(1, size=(6, 3.2))
         plots.plot_state_choice(choice, ax)
         report.figure(figure, "Held-out prediction. Each bar is two standard errors of the gap to the chosen model.")
         report.table(choice.table.set_index("states"))
         report.paragraph(
-            "The null is the best model with no memory, in which any states are drawn afresh at each step."
+            "held_out is the log likelihood of held-out sequences. The next columns give its gain over the null and "
+            "over the chosen model, with standard errors. The null is the best model with no memory, in which any "
+            "states are drawn afresh at each step."
         )
     else:
         report.paragraph("The number of states was given, not chosen, and was not tested against a model with none.")
@@ -130,15 +132,30 @@ def own_report(
     return report
 
 
+def _pictures(report: Report, posterior: Posterior) -> None:
+    """What each state does, and when it is active."""
+    model = plots.model_of(posterior)
+    figure, (ax,) = grid(1, size=(6.4, 3.2))
+    plots.plot_state_weights(posterior, ax=ax)
+    report.figure(figure, "What each state does, as posterior means with 95% HDIs.")
+    if model.design.states > 1:
+        shown = np.unique(np.linspace(0, model.count - 1, SHOWN_SEQUENCES).astype(int))
+        figure, axes = grid(len(shown), 1, (6.4, 1.8))
+        for sequence, ax in zip(shown, axes):
+            plots.plot_states(posterior, sequence, ax).set_title(f"sequence {sequence}", fontsize="medium")
+        report.figure(figure, "The data of some sequences. The height of each colour is the probability of that state.")
+
+
 def _dwell_times(report: Report, checks: StateChecks) -> None:
     report.heading("Dwell times and switches")
     figure, (ax,) = grid(1, size=(6, 3.2))
     plots.plot_dwell_times(checks, ax)
     report.figure(figure, "Visits that end in a switch, given the data (solid) and from the model alone (dashed).")
-    report.table(checks.table.rename(index="state {}".format))
+    report.table(checks.table.rename_axis("state"))
     report.paragraph(
-        "The coefficient of variation (CV) is the dwell times' standard deviation over their mean. A small p says "
-        "that the model does not reproduce it."
+        "The dwell times here are those of visits that end in a switch, and a state needs 10 such visits. Their "
+        "coefficient of variation (CV) is their standard deviation over their mean. A small p says that the model "
+        "does not reproduce it."
     )
     if np.isfinite(checks.lean):
         report.paragraph(
@@ -150,14 +167,13 @@ def _dwell_times(report: Report, checks: StateChecks) -> None:
 def _estimates(report: Report, posterior: Posterior) -> None:
     model = plots.model_of(posterior)
     report.heading("Estimates")
-    figure, (ax,) = grid(1, size=(7.4, 3.4))
-    plots.plot_state_weights(posterior, ax=ax)
-    report.figure(figure, "What each state does: posterior means and 95% HDIs.")
     if inputs := model.design.inputs.varying.names[:SHOWN_CURVES]:
         whose = "The first unit's" if len(model.design.units.names) > 1 else "The"
         for name in inputs:
             figure, (ax,) = grid(1, size=(5, 3))
             plots.plot_psychometric(posterior, name, ax=ax)
             report.figure(figure, f"{whose} expected response against {name}, with any other inputs at their means.")
-    for name in posterior.names:
+    for name in sorted(posterior.names, key=lambda name: (name != plots.reported(model), name.startswith("animal_"))):
+        if axes := model.axes.get(name):
+            report.paragraph(f"The rows are {name}[{', '.join(axes)}].")
         report.table(estimates(posterior.summary(name)))

@@ -160,6 +160,12 @@ def test_numbered_conditions_are_drawn_in_order_of_value(fitted):
     np.testing.assert_allclose(first_mean, fitted[1].mean("trajectory")[angle == 45, :, 0].mean(axis=0))
 
 
+def test_a_conditions_mean_stops_when_most_of_its_trials_have_ended():
+    counts = [np.random.default_rng(k).poisson(2, (length, 4)) for k, length in enumerate([5, 6, 8, 9, 20])]
+    figure = mk.plot_trajectories(mk.sample(mk.Trajectories(counts, 1), seed=1))
+    assert np.ma.count(figure.axes[1].lines[0].get_ydata()) == 8
+
+
 def test_a_recordings_trials_keep_their_lengths_and_names():
     spikes = {"unit": ["a", "b", "a"], "trial": [7, 7, 9], "time": [0.01, 0.03, 0.05]}
     recording = mk.read_spikes(pd.DataFrame(spikes), pd.DataFrame({"trial": [7, 9], "rt": [0.04, 0.06]}), end="rt")
