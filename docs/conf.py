@@ -27,6 +27,8 @@ autodoc_member_order = "bysource"
 autodoc_inherit_docstrings = False
 napoleon_google_docstring = False
 napoleon_use_ivar = True
+# Otherwise a word in a type, such as "names", becomes a link to any attribute of that name.
+napoleon_use_param = False
 add_module_names = False
 toc_object_entries_show_parents = "hide"
 html_theme = "furo"
