@@ -5,7 +5,7 @@ the sum of a log density into a few passes over the data.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -243,10 +243,11 @@ def elementwise(operation: Any, arguments: tuple[Expr, ...]) -> Expr | None:
         if any(new is not old for new, old in zip(exact, arguments)):
             return operation(*exact)
     arrays = [argument for argument in arguments if argument.shape]
-    if len(arrays) == 1 and operation not in (ops.add, ops.multiply) and (source := _gathered(arrays[0])):
-        # f(a[index]) is f(a)[index], which is less work where the index repeats elements.
-        inner = operation(*(source[1] if argument.shape else argument for argument in arguments))
-        return source[0](inner, *arrays[0].arguments[1:])
+    # A scalar stays outside a sum or a product, where it can merge with others.
+    if len(arrays) > (operation in (ops.add, ops.multiply)) and _are_gathered_alike(arrays):
+        # f(a[index], b[index]) is f(a, b)[index], which is less work where the index repeats elements.
+        inner = operation(*(argument.arguments[0] if argument.shape else argument for argument in arguments))
+        return cast(Operation, arrays[0].operation)(inner)
     rule = RULES.get(operation.name)
     return None if rule is None else rule(*arguments)
 
@@ -257,6 +258,17 @@ def _gathered(node: Expr) -> tuple[Operation, Expr] | None:
     if isinstance(operation, structure.Take) and operation.repeats_all(node.arguments[0].size):
         return operation, node.arguments[0]
     return None
+
+
+def _are_gathered_alike(nodes: list[Any]) -> bool:
+    """Whether they all read smaller arrays of one shape, by one index."""
+    first = nodes[0]
+    return all(
+        isinstance(node.operation, structure.Take)
+        and node.arguments[0].shape == first.arguments[0].shape
+        and (node is first or np.array_equal(node.operation.index, first.operation.index))
+        for node in nodes
+    ) and bool(_gathered(first))
 
 
 def total(node: Expr, depth: int = DEEPEST) -> Expr:

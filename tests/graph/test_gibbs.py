@@ -258,3 +258,50 @@ def test_a_regression_on_a_timestamp():
     g.observe("y", mk.Normal(mean=b[0] + b[1] * (1.7e9 + seconds), sd=1), y)
     slope = mk.sample(g, mk.Gibbs(), seed=1, threads=1)["b"][..., 1]
     assert_moments(slope, np.polyfit(seconds, y, 1)[0], 1 / (seconds.std() * 50**0.5))
+
+
+def moments_on_grid(points, log_weights):
+    weights = special.softmax(log_weights)
+    mean = np.sum(weights * points)
+    return mean, np.sqrt(np.sum(weights * (points - mean) ** 2))
+
+
+@pytest.mark.parametrize("init", [{}, {"knee": 0.0}])
+def test_a_knee_moves_with_the_coefficients_beside_it(init):
+    x = np.linspace(0, 1, 30)
+    y = np.random.default_rng(0).normal(np.where(x < 0.5, 4, 6) * (x - 0.5), 0.03)
+    g = mk.Graph()
+    knee, slopes = g.param("knee", mk.Uniform(lower=0, upper=1)), g.param("slopes", mk.Normal(mean=0, sd=10), shape=2)
+    level = g.param("level", mk.Normal(mean=0, sd=10))
+    g.observe("y", mk.Normal(mean=level + slopes[mk.where(x < knee, 0, 1)] * (x - knee), sd=0.03), y)
+    knees = np.linspace(0.3, 0.7, 400)
+    designs = [np.column_stack([np.minimum(x - k, 0), np.maximum(x - k, 0), np.ones(30)]) for k in knees]
+    heights = [stats.multivariate_normal.logpdf(y, None, 100 * X @ X.T + 0.03**2 * np.eye(30)) for X in designs]
+    post = mk.sample(g, mk.Gibbs(), init=init, seed=1)
+    assert mk.ess(post["knee"]) > 1000
+    assert_moments(post["knee"], *moments_on_grid(knees, heights))
+
+
+def test_beta_effects_stretch_with_their_concentration():
+    hits, logs = np.random.default_rng(0).binomial(10, 0.5, 20), np.linspace(-3, 10, 500)
+    g = mk.Graph()
+    count = g.param("count", mk.LogNormal(log_mean=3, log_sd=1.5))
+    g.observe("hits", mk.Binomial(n=10, p=g.param("p", mk.Beta(alpha=count, beta=count), shape=20)), hits)
+    heights = stats.betabinom.logpmf(hits[:, None], 10, *[np.exp(logs)] * 2).sum(axis=0) + stats.norm.logpdf(
+        logs, 3, 1.5
+    )
+    draws = np.log(mk.sample(g, mk.Gibbs(), seed=1)["count"])
+    assert mk.ess(draws) > 2000
+    assert_moments(draws, *moments_on_grid(logs, heights))
+
+
+def test_scores_that_the_data_pin_down_are_recentred():
+    counts, logs = np.random.default_rng(0).poisson(1e5 * np.exp(np.linspace(-1, 1, 12))), np.linspace(-3, 2, 500)
+    g = mk.Graph()
+    effects = g.param("sd", mk.HalfNormal(sd=1)) * g.param("z", mk.Normal(mean=0, sd=1), shape=12)
+    g.observe("counts", mk.Poisson(rate=1e5 * mk.exp(effects)), counts)
+    # Such large counts give each effect almost exactly.
+    heights = stats.norm.logpdf(np.log(counts / 1e5)[:, None], 0, np.exp(logs)).sum(axis=0)
+    draws = np.log(mk.sample(g, mk.Gibbs(), seed=1)["sd"])
+    assert mk.ess(draws) > 2000
+    assert_moments(draws, *moments_on_grid(logs, heights + stats.halfnorm.logpdf(np.exp(logs)) + logs))

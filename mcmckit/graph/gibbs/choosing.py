@@ -18,10 +18,12 @@ from mcmckit.graph.gibbs.forward import forward_unknowns
 from mcmckit.graph.gibbs.jumps import jumping_inputs
 from mcmckit.graph.gibbs.wishart import wishart_parameters
 from mcmckit.graph.graph import Graph
+from mcmckit.graph.scores import scores_among
 from mcmckit.graph.terms import Term, Unknown
 from mcmckit.interface.conditionals import Nested
 from mcmckit.interface.sampler import DensitySampler
 from mcmckit.numerics.arrays import Array
+from mcmckit.samplers.metropolis import Metropolis
 from mcmckit.samplers.slicing import Slice
 
 LARGEST_JOINT = 40
@@ -31,13 +33,14 @@ MOST_PARTNERS = 200
 MOST_SCALES = 4
 """The most hyperparameters that are slice sampled, alone or with the random effects whose spread they set."""
 MOST_TRADED = 12
-"""The most continuous elements that move along a ridge with counts."""
+"""The most continuous elements that move together by Metropolis, with counts or with a change point."""
 
 
 class Group(NamedTuple):
     """Unknowns for one sampler, the reason for it, and those of them that are random effects to rescale.
 
     If the effects are `carried`, they come last, and keep their standard scores while the others move.
+    In each sweep, the sampler makes as many steps as `repeats` says.
     """
 
     unknowns: list[Unknown]
@@ -45,6 +48,7 @@ class Group(NamedTuple):
     reason: str
     effects: tuple[Unknown, ...] = ()
     carried: bool = False
+    repeats: int = 1
 
 
 class Choices:
@@ -61,6 +65,7 @@ class Choices:
         effects = effects_among(term for term in self._terms if isinstance(term, Unknown))
         # Evidence is learnt element by element, which a zero sum does not allow.
         self._effects = {u for u in effects if u.support.free_shape(u.value.shape) == u.value.shape}
+        self.scores: dict[Unknown, Expr] = {}
         self._jumping = jumping_inputs(self._terms)
         self._users: dict[Expr, list[int]] = defaultdict(list)
         self._patterns: dict[Unknown, dict[Term, Any]] = {}
@@ -83,7 +88,9 @@ class Choices:
                 self.sliced |= {unknown: group.reason for unknown in group.unknowns if _by_element(unknown)}
             if unknowns := [unknown for unknown in group.unknowns if unknown not in self.sliced]:
                 self.nested.append(group._replace(unknowns=unknowns))
-        self.nested += self._scale_moves({unknown for group in groups for unknown in group.unknowns})
+        sliced = [unknown for unknown in self.sliced if unknown not in claimed]
+        self.nested += self._scale_moves({u for group in groups for u in group.unknowns if u not in sliced}, sliced)
+        self.nested += self._jump_moves([unknown for unknown in sliced if unknown.value in self._jumping])
 
     def terms_of(self, unknowns: list[Unknown]) -> list[Term]:
         """The terms that depend on any of the unknowns."""
@@ -124,7 +131,8 @@ class Choices:
         # Drawn apart, random effects and the parameters of their prior hold each other back.
         values = {unknown.value for unknown in block}
         partners = [u for u in free if self._is_effect(u) and spread_inputs(u) & values]
-        effects = [unknown for unknown in block + partners if unknown in self._effects]
+        self.scores = scores_among(block, self._terms)
+        effects = [unknown for unknown in block + partners if unknown in self._effects or unknown in self.scores]
         parents = set().union(*(self._inputs[effect] for effect in effects))
         partners += [unknown for unknown in free if unknown.value in parents and unknown not in partners]
         # So do the coefficients of one mean, where only some of them are conjugate.
@@ -156,17 +164,29 @@ class Choices:
         few = sum(unknown.value.size for unknown in block) <= MOST_SCALES and all(map(_by_element, block))
         return few and bool(children) and all(isinstance(term, Unknown) for term in children)
 
-    def _scale_moves(self, taken: set[Unknown]) -> list[Group]:
-        """Exact draws of random effects and of their precision creep along a funnel. Moving both at once does not."""
-        free = {u.value: u for u in self.families if _by_element(u) and u.value not in self._jumping and u not in taken}
-        groups = []
-        for effect in (u for u in free.values() if u.value.size > 1 and self._is_effect(u)):
+    def _scale_moves(self, taken: set[Unknown], sliced: list[Unknown]) -> list[Group]:
+        """Drawn in turn, random effects and their spread creep along a funnel. Moving both at once does not."""
+        able = [u for u in [*self.families, *sliced] if _by_element(u) and u.value not in self._jumping]
+        free, groups = {u.value: u for u in able if u not in taken}, []
+        for effect in (u for u in self.families if u.value in free and u.value.size > 1 and u in self._effects):
             inputs = spread_inputs(effect)
-            if inputs <= free.keys() and sum(node.size for node in inputs) <= MOST_SCALES:
-                scales = [unknown for node, unknown in free.items() if node in inputs]
+            scales, size = [u for node, u in free.items() if node in inputs], sum(node.size for node in inputs)
+            # An exact draw of the rate of gamma effects does well enough by itself.
+            if inputs <= free.keys() and size <= MOST_SCALES and (self._is_effect(effect) or set(scales) & set(sliced)):
                 reason = "random effects mix better if they stretch and shrink with their spread"
                 groups.append(Group([*scales, effect], Slice(), reason, (effect,), carried=True))
         return groups
+
+    def _jump_moves(self, rough: list[Unknown]) -> list[Group]:
+        """A change point trades off against the coefficients on either side of it, and no gradient can show how."""
+        terms = set(self.terms_of(rough))
+        normals = [u for u, family in self.families.items() if family == Family("normal")]
+        partners = [u for u in normals if not terms.isdisjoint(self.terms_of([u]))]
+        size = sum(unknown.value.size for unknown in rough + partners)
+        if not partners or size > MOST_TRADED:
+            return []
+        reason = "a point at which the density jumps can trade off against these coefficients"
+        return [Group(rough + partners, Metropolis(), reason, repeats=size)]
 
     def _is_effect(self, unknown: Unknown) -> bool:
         """Whether it is normal with an unknown precision, and can be recentred."""

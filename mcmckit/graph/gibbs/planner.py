@@ -53,7 +53,8 @@ class Plan:
         self._choices = choices = Choices(graph, nested)
         self.forward, self.terms_of = choices.forward, choices.terms_of
 
-        self._rescaled = {effect: Rescaled(effect) for group in choices.nested for effect in group.effects}
+        effects = [effect for group in choices.nested for effect in group.effects]
+        self._rescaled = {u: Rescaled(u, choices.scores.get(u, constant(1.0))) for u in effects}
         blocks = [Block([self._moved(unknown) for unknown in group.unknowns]) for group in choices.nested]
         self._counts = counts_among(choices.discrete, graph.terms)
         webs = [Web(group, self.terms_of(group), choices.patterns) for group in choices.discrete_groups()]
@@ -237,20 +238,24 @@ class Plan:
         method = "slice sampling" if isinstance(sampler, Slice) else type(sampler).__name__
         self.updates.append(Update(tuple(u.name for u in unknowns), method, group.reason))
         moving = block.size - group.carried * sum(effect.value.size for effect in group.effects)
+        alone = len(self.updates) == 1 and group is self._choices.nested[-1]
         for effect in group.effects:
             self._add_learning(self._rescaled[effect])
         total = block.total([self._moved(term) for term in self.terms_of(unknowns)])
         enter = self._lower_block(block, total, gradients=sampler.view == "gradient")
         shared = any(unknown in self._choices.families or unknown in self._on_ridges for unknown in unknowns)
+        # An unknown's own update comes first, and takes it off the edge of its support.
+        is_extra = all(u in self._choices.families or u in self._choices.sliced for u in group.unknowns)
 
         def make(memory: Memory) -> Step:
             target, tape, entered, leave = enter(memory)
-            if not np.isfinite(entered).all():
+            if not (is_extra or np.isfinite(entered).all()):
                 raise ValueError(f"The start for one of {[u.name for u in unknowns]} is on the edge of its support.")
+            start = np.nan_to_num(entered, posinf=0, neginf=0)
             step = NestedStep(
-                move=slice_move(target, entered.copy(), moving)
-                if group.carried
-                else sampler.move(target, entered.copy()),
+                move=slice_move(target, start, moving) if group.carried else sampler.move(target, start),
+                repeats=group.repeats,
+                alone=alone,
                 entry=tape,
                 entered=entered,
                 map_changes=shared or not inputs_of(block.values.values()) <= set(block.free),

@@ -23,17 +23,20 @@ LEARNING_SWEEPS = 300
 
 
 class Rescaled:
-    """A random effect in its new coordinates, and the two inputs that they need."""
+    """A random effect in its new coordinates, and the two inputs that they need.
 
-    def __init__(self, effect: Unknown) -> None:
-        self.original = effect
+    If it is written as standard scores, its `unit` is the sd that multiplies them, and the evidence is for the product.
+    """
+
+    def __init__(self, effect: Unknown, unit: Expr) -> None:
+        self.original, self.unit = effect, unit
         self.information, self.pull = (Expr(effect.value.shape, name=name) for name in ("information", "pull"))
-        self.unknown = recentred(effect, Evidence(self.information, self.pull))
+        self.unknown = recentred(effect, Evidence(unit**2 * self.information, unit * self.pull))
 
     def unconstrained(self, slopes: Expr) -> Expr:
         """The effect's unconstrained value, and then some slopes in the effect as slopes in that."""
         value = self.original.value
-        free = self.original.support.unconstrain(value)
+        free = self.unit * self.original.support.unconstrain(value)
         return structure.join([free, slopes / gradient(free.sum(), [value])[0].reshape(-1)])
 
 
