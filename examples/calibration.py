@@ -12,6 +12,7 @@ import sys
 import numpy as np
 
 import mcmckit as mk
+from mcmckit.models.spikes.full import FullModel
 
 rng = np.random.default_rng(0)
 ROWS = 24
@@ -261,6 +262,11 @@ def main():
     arguments = parser.parse_args()
     models = {name: build() for name, build in (MODELS | DISTRIBUTIONS).items()}
     pairs = [(name, *entry) for name, model in models.items() for view in model.views() for entry in SAMPLERS[view]]
+    # The full spike models are calibrated under their own sampler, which needs far fewer gradients.
+    pairs = [
+        (name, mk.HMC() if isinstance(models[name], FullModel) and isinstance(sampler, mk.NUTS) else sampler, settings)
+        for name, sampler, settings in pairs
+    ]
     pairs.append(("SpikeGLM", mk.VariationalNewton(), {"draws": 200}))
     level = 0.01 / sum(not isinstance(sampler, mk.MeanField) for _, sampler, _ in pairs)
     pairs.append(("Regression, lognormal", Overconfident(), SAMPLERS["gradient"][0][1]))
