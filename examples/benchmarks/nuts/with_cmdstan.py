@@ -1,6 +1,7 @@
 """The problems in Stan, optimised, with its GLM forms. Its time is that of CmdStan's own processes."""
 
 import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -188,13 +189,16 @@ def prepare(name, data):
     model = cmdstanpy.CmdStanModel(stan_file=folder / "model.stan", **options)
 
     def run(mode, seed):
-        settings = {"seed": seed, "inits": STARTS.get(name), "show_progress": False, "output_dir": folder / "out"}
+        settings = {"seed": seed, "inits": STARTS.get(name), "show_progress": False, "output_dir": folder / str(seed)}
         started = sum(os.times()[2:4])
         fit = model.sample(data, chains=4, parallel_chains=1, **settings)
         seconds = sum(os.times()[2:4]) - started
         variables, gradients = fit.stan_variables(), fit.method_variables()["n_leapfrog__"].sum()
         draws = {p: variables[p].reshape(4, 1000, *variables[p].shape[1:]) for p in PARAMETERS[name]}
-        warmup, sampling = (sum(chain[phase] for chain in fit.time) for phase in ("warmup", "sampling"))
+        output = "".join(path.read_text() for path in (folder / str(seed)).glob("*.csv"))
+        warmup, sampling = (
+            sum(map(float, re.findall(rf"([\d.]+) seconds \({phase}\)", output))) for phase in ("Warm-up", "Sampling")
+        )
         return draws, seconds, gradients, seconds * sampling / (warmup + sampling) / gradients, fit.summary
 
     return run
