@@ -305,3 +305,10 @@ def test_scores_that_the_data_pin_down_are_recentred():
     draws = np.log(mk.sample(g, mk.Gibbs(), seed=1)["sd"])
     assert mk.ess(draws) > 2000
     assert_moments(draws, *moments_on_grid(logs, heights + stats.halfnorm.logpdf(np.exp(logs)) + logs))
+
+
+def test_a_start_is_found_where_the_map_onto_a_support_needs_another_unknown():
+    """A smooth's sd is measured against the residual sd."""
+    x = np.linspace(0, 1, 40)
+    model = mk.Regression("y ~ s(x, k=6)", {"x": x, "y": np.random.default_rng(0).normal(np.sin(6 * x), 0.3)})
+    assert_same_posterior(*(mk.sample(model, sampler, seed=1)["sigma"] for sampler in (mk.Gibbs(), mk.NUTS())))

@@ -230,10 +230,11 @@ def _guess(unknown: Unknown, known: dict[Expr, Expr], spread: float, rng: np.ran
     typical, width = _typical(prior)
     centre = offset
     if isinstance(support, supports.Interval | supports.Vectors):
-        centre = support.unconstrain(constant(np.broadcast_to(typical, shape))).value
+        # The map onto a support may need other unknowns, although the prior does not.
+        centre = fix([support.unconstrain(constant(np.broadcast_to(typical, shape)))])[0].value
         if not np.isfinite(centre).all() and not offset.any() and (scale == 1).all():
             offset = _plausible_decade(prior, shape)
         centre, width = np.where(np.isfinite(centre), centre, offset), np.where(np.isfinite(centre), width, scale)
     noise = spread * rng.uniform(-1, 1, support.free_shape(shape))
-    value = support.constrain(constant(centre + noise * (width if spread <= 1 else 1)))[0].value
+    value = fix([support.constrain(constant(centre + noise * (width if spread <= 1 else 1)))[0]])[0].value
     return np.floor(value) if prior.support.discrete else value
