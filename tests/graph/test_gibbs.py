@@ -4,6 +4,7 @@ from scipy import integrate, special, stats
 
 import mcmckit as mk
 from examples.benchmarks import posteriordb
+from mcmckit.graph.coordinates import Rerouted, SoftlyPositive
 from mcmckit.interface.conditionals import Nested
 from mcmckit.samplers.slicing import Slice
 from tests.harness import assert_distribution, assert_moments, assert_same_posterior
@@ -308,7 +309,10 @@ def test_scores_that_the_data_pin_down_are_recentred():
 
 
 def test_a_start_is_found_where_the_map_onto_a_support_needs_another_unknown():
-    """A smooth's sd is measured against the residual sd."""
-    x = np.linspace(0, 1, 40)
-    model = mk.Regression("y ~ s(x, k=6)", {"x": x, "y": np.random.default_rng(0).normal(np.sin(6 * x), 0.3)})
-    assert_same_posterior(*(mk.sample(model, sampler, seed=1)["sigma"] for sampler in (mk.Gibbs(), mk.NUTS())))
+    g = mk.Graph()
+    route = SoftlyPositive(g.param("knee", mk.LogNormal(log_mean=0, log_sd=0.3)))
+    g.observe(
+        "y", mk.Poisson(rate=g.param("rate", Rerouted(distribution=mk.Gamma(shape=2, rate=1), route=route))), [4, 7]
+    )
+    g.observe("z", mk.Normal(mean=route.knee, sd=1), 1.0)
+    assert_distribution(mk.sample(g, mk.Gibbs(), seed=1)["rate"], stats.gamma(13, scale=1 / 3))
