@@ -56,7 +56,8 @@ def problems(posterior: Posterior) -> list[str]:
     if count := _flagged(posterior, "diverging"):
         found.append(
             f"{count} of {chains * length} draws diverged, so part of the posterior may have been missed. "
-            "Try mk.NUTS(target_accept=0.99) or tighter priors, and check for a boundary where the density ends."
+            "Try mk.NUTS(target_accept=0.99), which is --target-accept 0.99 in a command, or tighter priors. "
+            "Check too for a boundary where the density ends."
         )
     if (count := _flagged(posterior, "reached_max_treedepth")) > 0.05 * chains * length:
         found.append(f"{count} of {chains * length} trajectories were cut short. Try mk.NUTS(max_depth=12).")
