@@ -1,4 +1,4 @@
-"""Factors, time warps and trajectories of simulated neurons, and the manual's figures of them.
+"""Factors, time warps, trajectories and noise correlations of simulated neurons, and the manual's figures of them.
 
 python examples/population.py [FOLDER]
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import mcmckit as mk
-from mcmckit.models.population.plots import plot_alignment, plot_factors, plot_trajectories
+from mcmckit.models.population.plots import plot_alignment, plot_correlations, plot_factors, plot_trajectories
 
 folder, rng = Path(sys.argv[1] if len(sys.argv) > 1 else "."), np.random.default_rng(0)
 time, side = np.arange(40) + 0.5, np.arange(80) % 2
@@ -37,3 +37,9 @@ angle = np.where(side == "left", 1, -1)[:, None] * rng.normal(3, 0.4, (60, 1)) *
 counts = rng.poisson(np.exp(-1 + np.stack([np.cos(angle), np.sin(angle)], axis=-1) @ rng.normal(0, 0.6, (2, 40))))
 post = mk.sample(mk.Trajectories(counts, dimensions=2), seed=1)
 plot_trajectories(post, side, bin_width=0.02).savefig(folder / "population_trajectories.png", dpi=75)
+
+# Two sources of noise that 50 neurons share.
+side = np.repeat(["left", "right"], 40)
+responses = 3.0 * (side == "left")[:, None] + rng.normal(size=(80, 2)) @ rng.normal(size=(2, 50))
+post = mk.sample(mk.NoiseCovariance(rng.normal(responses, 2), condition=side), seed=1)
+plot_correlations(post).figure.savefig(folder / "population_correlations.png", dpi=75)
