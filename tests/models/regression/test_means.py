@@ -222,4 +222,4 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
     expected = mk.contrast(mk.load("out/fit.nc"), "phase", "post", "pre", within={"group": "drug"}).mean("contrast")
     summary = pd.read_csv("more/summary.csv", index_col=0)
     assert summary.loc["phase: post - pre within group: contrast[drug]", "mean"] == pytest.approx(expected)
-    assert main(["means", "out"]) == 2 and "Say what to give" in capsys.readouterr().err
+    assert main(["means", "out"]) == 2 and "Say which results you want" in capsys.readouterr().err
