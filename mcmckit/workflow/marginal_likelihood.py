@@ -115,7 +115,7 @@ def require_proper_priors(model: Model) -> None:
         )
     for name, prior in (model.priors | (graph.priors if isinstance(graph, Graph) else {})).items():
         for part in _with_parts(prior):
-            unscaled = isinstance(part, Restricted) and all(argument.is_constant for argument, _ in part.arguments())
+            unscaled = isinstance(part, Restricted) and part.has_known_arguments
             if isinstance(part, Flat) or unscaled:
                 raise ValueError(
                     f"A marginal likelihood needs proper priors, but that of {name!r} is {prior}, which does not "

@@ -21,7 +21,7 @@ def arguments_of(priors: Mapping[str, Any], columns: int, order: int) -> dict[st
     for name, prior in priors.items():
         if name not in FAMILIES:
             raise ValueError(f"priors names {name!r}, but the parameters are {list(FAMILIES)}.")
-        if type(prior) is not FAMILIES[name] or not all(argument.is_constant for argument, _ in prior.arguments()):
+        if type(prior) is not FAMILIES[name] or not prior.has_known_arguments:
             raise ValueError(
                 f"The updates need a conjugate prior for {name!r}: mk.{FAMILIES[name].__name__}(...) with numbers for "
                 f"its arguments, not {prior!r}."

@@ -125,7 +125,7 @@ class PopulationModel(Model):
             if name not in self._priors:
                 raise ValueError(f"There is no prior to set for {name!r}: choose among {list(self._priors)}.")
             family, shape = type(self._priors[name]), self.parameters[name]
-            if type(prior) is not family or not all(argument.is_constant for argument, _ in prior.arguments()):
+            if type(prior) is not family or not prior.has_known_arguments:
                 raise ValueError(f"The prior of {name} must be a mk.{family.__name__} of numbers, not {prior!r}.")
             given = prior.batch_shape
             if not broadcasts_to(given, shape):

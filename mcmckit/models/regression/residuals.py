@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from mcmckit.graph.distributions.base import Distribution
 from mcmckit.graph.distributions.censored import Censored
 from mcmckit.graph.expression import constant
 from mcmckit.io.columns import as_labels, as_numbers
@@ -33,7 +32,7 @@ def quantile_residuals(distribution: Any, y: Array, rng: np.random.Generator) ->
     lower = upper = None
     if isinstance(distribution, Censored):
         distribution, lower, upper = distribution.distribution, distribution.lower, distribution.upper
-    if type(distribution).log_cdf is Distribution.log_cdf:
+    if not distribution.has_cdf:
         chances = np.exp([distribution.log_density(np.full(len(y), k)).value for k in range(int(y.max()) + 1)])
         high = chances.cumsum(axis=0)[y.astype(int), np.arange(len(y))]
         low = high - np.exp(distribution.log_density(y).value)
